@@ -7,7 +7,7 @@ TAG ?= $(shell sed -n 's/^appVersion: //p' deploy/charts/fissile/Chart.yaml)
 
 IMAGES ?= $(filter-out standalone,$(basename $(notdir $(wildcard deploy/images/*.Containerfile))))
 VENV := .venv/bin/python -m
-PYTEST := $(VENV) pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder -rfEs
+PYTEST := $(VENV) pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder -rfEs
 PIP := $(VENV) pip install --quiet --disable-pip-version-check
 LOCK := env -u PIP_FIND_LINKS -u UV_FIND_LINKS $(UV) pip compile --quiet --universal \
 	--python-version 3.11 --generate-hashes --no-header --no-annotate
@@ -41,30 +41,33 @@ images: ## Build the container images, as IMAGE_PREFIX/NAME:TAG
 		$(ENGINE) build --file deploy/images/$$image.Containerfile --tag $(IMAGE_PREFIX)/$$image:$(TAG) .; \
 	done
 
-check: .venv/dev.installed ## Check style, types and layers
+check: .venv/dev.installed ## Check style, types, layers and import cycles
 	$(VENV) ruff check
 	$(VENV) ruff format --check
 	$(VENV) mypy --strict
 	.venv/bin/lint-imports
+	$(VENV) tests.support.import_cycles
 
 bench: .venv/dev.installed ## Run the benchmarks, or those in PARTS; needs go, wrk and libev-dev
 	@$(PIP) bjoern
 	$(VENV) benchmarks $(PARTS)
 
 generate: .venv/dev.installed ## Write the references and the CRDs from the code
-	$(VENV) fissile.cli.reference docs/cli.md
+	$(VENV) fissile.cli.reference docs/reference/cli.md
 	$(VENV) tests.docs.test_events
 	$(VENV) tests.docs.test_settings
-	$(VENV) fissile.components.controller.kubernetes.crds deploy/charts/fissile/crds
+	$(VENV) fissile.components.controller.kubernetes.crds deploy/charts/fissile/crds \
+		deploy/crds-merged-lists
 
 lock: $(filter .venv/%,$(UV)) ## Update requirements/ after a change to pyproject.toml
 	$(LOCK) pyproject.toml requirements/build.in --extra dev --output-file requirements/dev.txt
 	$(LOCK) pyproject.toml requirements/build.in --constraints requirements/dev.txt \
 		--output-file requirements/run.txt
 
+# The lock files are complete. An old pip that resolves them again takes newer releases for extras.
 .venv/%.installed: requirements/%.txt pyproject.toml | .venv/bin/pip
 	@echo "Installing requirements/$*.txt into .venv"
-	@$(PIP) --require-hashes --requirement requirements/$*.txt
+	@$(PIP) --no-deps --require-hashes --requirement requirements/$*.txt
 	@PYTHONWARNINGS=ignore $(PIP) --no-deps --no-build-isolation --editable .
 	@touch .venv/run.installed $@
 

@@ -6,7 +6,7 @@ from math import log
 
 from benchmarks.rig import Figure
 
-_LEFT, _WIDTH, _ROW = 250, 420, 30
+_LEFT, _WIDTH, _ROW = 290, 380, 30
 _SMALLEST, _LARGEST = 0.5, 40
 
 
@@ -21,19 +21,16 @@ def draw(figures: Sequence[Figure]) -> str:
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 720 {bottom + 28}"'
         ' font-family="sans-serif" font-size="13">',
         '<rect width="100%" height="100%" fill="#fff"/>',
-        '<text x="10" y="20" font-weight="bold">Times its baseline, on a log scale.'
-        " The black mark is the target.</text>",
+        '<text x="10" y="20" font-weight="bold">Times its baseline, on a log scale</text>',
     ]
     for tick in (1, 2, 5, 10, 20):
         parts.append(f'<path d="M{_x(tick)} {_ROW}V{bottom}" stroke="#ccc"/>')
         parts.append(f'<text x="{_x(tick) - 4}" y="{bottom + 16}">{tick}</text>')
     for row, figure in enumerate(rows, 1):
-        top, end, goal = row * _ROW + 8, _x(figure.median), _x(figure.at_least or 1)
-        colour = "#2a7ab0" if figure.met else "#d9822b"
+        top, end = row * _ROW + 8, _x(figure.median)
         parts += [
             f'<text x="10" y="{top + 14}">{escape(figure.charted)}</text>',
-            f'<rect x="{_LEFT}" y="{top}" width="{end - _LEFT}" height="18" fill="{colour}"/>',
-            f'<path d="M{goal} {top - 3}v24" stroke="#000" stroke-width="2"/>',
-            f'<text x="{max(end, goal) + 8}" y="{top + 14}">{figure.median:.1f}</text>',
+            f'<rect x="{_LEFT}" y="{top}" width="{end - _LEFT}" height="18" fill="#2a7ab0"/>',
+            f'<text x="{end + 8}" y="{top + 14}">{figure.median:.1f}</text>',
         ]
     return "\n".join([*parts, "</svg>\n"])

@@ -3,7 +3,7 @@
 import http.client
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from urllib.parse import urlsplit
 
@@ -22,11 +22,15 @@ def answer(platform: Platform, path: str) -> bytes:
         return connection.getresponse().read()
 
 
-def saves(platform: Platform, language: str) -> Iterator[float]:
+def saves(platform: Platform, language: str, libraries: Sequence[str] = ()) -> Iterator[float]:
     platform.cli("init", language, "--language", language)
     project, path = platform.folder / language, f"/{language}/hello"
     file = next(project.glob("functions/hello.*"))
-    code = file.read_text()
+    code = "".join(f"import {name}\n" for name in libraries) + file.read_text()
+    if libraries:
+        file.write_text(code)
+        file.with_name("requirements.txt").write_text("\n".join(libraries))
+        platform.cli("spec", "apply", "--wait", "--specdir", project / "specs")
     command = platform.command("dev")
     with subprocess.Popen(command, cwd=project, env=platform.env, stdout=subprocess.DEVNULL) as dev:
         try:

@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 import nats
 from nats.js import JetStreamContext
 
-from fissile.bus.topics import topic_stream
+from fissile.storage.topics import topic_stream
 from fissile.testing import Platform
 
 PAYLOAD = b"x" * 128

@@ -18,8 +18,8 @@ from nats.js import JetStreamContext
 
 from benchmarks.events import PAYLOAD, stored
 from benchmarks.rig import Figure, deploy, ratios, running_fissile
-from fissile.bus.envelope import KEY
-from fissile.bus.topics import topic_stream
+from fissile.model.envelope import KEY
+from fissile.storage.topics import topic_stream
 from fissile.testing import Platform
 from tests.brokers.rigs import KafkaRig
 from tests.brokers.servers import KafkaServer, Missing

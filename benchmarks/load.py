@@ -5,6 +5,7 @@ import http.client
 import json
 import re
 import subprocess
+import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -22,8 +23,10 @@ def go_program(source: str, folder: Path) -> Path:
     return program
 
 
-def calls_a_second(url: str, connections: int = 32, seconds: int = 3) -> float:
-    return float(re.findall(r"Requests/sec:\s+([\d.]+)", _wrk(url, connections, seconds))[0])
+def calls_a_second(url: str, connections: int = 32, seconds: int = 3, body: str = "") -> float:
+    """With a `body` of JSON, the calls are POSTs."""
+    report = _wrk(url, connections, seconds, body)
+    return float(re.findall(r"Requests/sec:\s+([\d.]+)", report)[0])
 
 
 def lone_latency(url: str, seconds: int = 1) -> float:
@@ -32,9 +35,15 @@ def lone_latency(url: str, seconds: int = 1) -> float:
     return float(number) * _MILLISECONDS[unit]
 
 
-def _wrk(url: str, connections: int, seconds: int) -> str:
+def _wrk(url: str, connections: int, seconds: int, body: str = "") -> str:
     command = [require("wrk"), "--latency", "-t1", f"-c{connections}", f"-d{seconds}s", url]
-    report = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    with tempfile.NamedTemporaryFile("w", suffix=".lua") as script:
+        if body:
+            script.write(f'wrk.method = "POST"; wrk.body = [==[{body}]==]\n')
+            script.write('wrk.headers["Content-Type"] = "application/json"\n')
+            script.flush()
+            command += ["--script", script.name]
+        report = subprocess.run(command, check=True, capture_output=True, text=True).stdout
     assert "Non-2xx" not in report, report
     assert "Socket errors" not in report, report
     return report
@@ -49,13 +58,17 @@ def paced(
     return {int(status): times for status, times in json.loads(report).items()}
 
 
-def one_call(url: str) -> tuple[float, bytes]:
+def one_call(url: str, json_body: str = "") -> tuple[float, bytes]:
     """Milliseconds from the request's first byte to the answer's last, and the answer."""
     address = urlsplit(url)
     connection = http.client.HTTPConnection(address.netloc)
     connection.connect()
     started = time.perf_counter()
-    connection.request("GET", address.path)
+    if json_body:
+        target, headers = f"{address.path}?{address.query}", {"Content-Type": "application/json"}
+        connection.request("POST", target, json_body.encode(), headers)
+    else:
+        connection.request("GET", address.path)
     answer = connection.getresponse()
     body = answer.read()
     elapsed = time.perf_counter() - started

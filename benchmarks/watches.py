@@ -16,10 +16,10 @@ import psutil
 from benchmarks.rig import ROUNDS, Figure, deploy, running_fissile
 from fissile.bus import layout
 from fissile.bus.bus import Bus, BusSettings
-from fissile.bus.resources.watch_trigger import KubernetesWatchTrigger
 from fissile.kube.client import Kube
 from fissile.kube.kinds import CONFIG_MAPS
 from fissile.kube.settings import KubeSettings
+from fissile.model.resources.watch_trigger import KubernetesWatchTrigger
 from fissile.supervisor.nats_program import find
 from tests.support.kubernetes.control_plane import ControlPlane
 from tests.support.nats import NatsServer
@@ -88,7 +88,7 @@ def _latency(settings: KubeSettings) -> Iterator[Figure]:
 
 
 def _memory(settings: KubeSettings, folder: Path) -> Iterator[Figure]:
-    """Of a kubewatcher alone, with the library for kubeconfigs, which a pod does not load."""
+    """Of a kubewatcher alone."""
     server = NatsServer(find().path, folder / "nats").start()
     variables = {"FISSILE_NATS_URL": server.url, "FISSILE_KUBECONFIG": settings.kubeconfig}
     command = [sys.executable, "-P", "-m", "fissile", "run", "kubewatcher"]

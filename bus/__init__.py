@@ -1,1 +1,1 @@
-"""What components share: typed events, state, streams and lanes on NATS JetStream."""
+"""The connection to NATS JetStream: typed events, key-value, streams, leases and members."""

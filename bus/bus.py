@@ -2,38 +2,35 @@
 
 import asyncio
 import logging
-import os
-import re
-import socket
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Generic, TypeVar, cast
 
 import nats.errors
 import orjson
 from faststream.nats import NatsBroker
-from faststream.security import BaseSecurity
 from nats.aio.client import Client
 from nats.aio.msg import Msg
-from pydantic import BaseModel, Field
 
 from fissile import __version__
-from fissile.bus import layout, tls
-from fissile.bus.errors import FissileError, Unavailable
-from fissile.bus.events.base import PREFIX, Event, Question
-from fissile.bus.jetstream import JetStream, bus_errors
+from fissile.bus import layout
+from fissile.bus.connection import BusSettings as BusSettings
+from fissile.bus.connection import Connector
+from fissile.bus.consumer import EventConsumer
+from fissile.bus.events.base import Event, Question
+from fissile.bus.jetstream import SECOND, JetStream, bus_errors
 from fissile.bus.kv import Bucket
 from fissile.bus.leases import Lease
 from fissile.bus.members import Member, Members
+from fissile.bus.publisher import EventPublisher
 from fissile.bus.reader import Reader
-from fissile.bus.record import Record
-from fissile.bus.seal import Seal
-from fissile.bus.tasks import happens, persist, stop
 from fissile.bus.wire import Wire
 from fissile.bus.writer import Writer
+from fissile.model.errors import FissileError
+from fissile.model.record import Record
+from fissile.model.signer import Signer
+from fissile.service.tasks import happens, persist, stop
 
 log = logging.getLogger(__name__)
 
@@ -41,30 +38,13 @@ E = TypeVar("E", bound=Event)
 Q = TypeVar("Q", bound=Question[Any])
 R = TypeVar("R", bound=Record)
 
-_ASK_AGAIN = 0.25
+# One at a time, so that a role's members act on its events in order.
+_SHARED_QUEUE = {"max_ack_pending": 1}
+_OWN_QUEUE = {"max_ack_pending": 100_000}
+# A pod's name is never used again.
+_MEMBER_QUEUE = _OWN_QUEUE | {"inactive_threshold": 600 * SECOND}
 # A busy cluster that answers may still take this long to choose leaders for twenty new streams.
 _PREPARING = 90
-
-
-def _unique_name() -> str:
-    return re.sub(r"[^-\w]", "-", f"{socket.gethostname()}-{os.getpid()}", flags=re.ASCII)
-
-
-class BusSettings(BaseModel):
-    # One URL, or several joined by commas. It may hold credentials.
-    nats_url: str = Field("nats://127.0.0.1:4222", repr=False)
-    # For a `tls://` URL: the authorities to trust in place of the system's, or the server's very
-    # certificate; and a certificate with its key, if the server asks for one.
-    nats_ca_file: Path | None = None
-    nats_pinned_cert: Path | None = None
-    nats_cert_file: Path | None = None
-    nats_key_file: Path | None = None
-    # How many servers keep each stream. By default three on a cluster of three, else one.
-    replicas: int | None = Field(None, ge=1, le=5)
-    # A restarted process keeps its name; two live ones with the same role never share one.
-    name: str = Field(default_factory=_unique_name, pattern=r"^[-_a-zA-Z0-9]+$")
-    # How long to wait for the bus at the start.
-    connect_timeout: float = 60
 
 
 @dataclass(frozen=True)
@@ -77,13 +57,15 @@ class Answers(Generic[R]):
 class Bus:
     """Made by `Bus.connect`."""
 
-    seal: Seal
+    signer: Signer
     _installation: layout.Installation
 
-    def __init__(self, settings: BusSettings, broker: NatsBroker, connection: Client) -> None:
+    def __init__(
+        self, settings: BusSettings, broker: NatsBroker, connection: Client, own_parser: bool
+    ) -> None:
         self.name = settings.name
         self.connection = connection
-        self.wire = Wire(connection)
+        self.wire = Wire(connection, own_parser)
         self.writer = Writer(connection, self.wire)
         # Zero until a cluster has been recognised, in `_prepare`.
         self.jetstream = JetStream(connection, settings.replicas or 0, self.writer.request)
@@ -98,49 +80,66 @@ class Bus:
         # Called once the connection is back after an outage. They must not block.
         self.on_reconnect: set[Callable[[], None]] = set()
         self.serving = asyncio.Event()
-        self._broker = broker
+        self._publisher = EventPublisher(broker, connection)
+        self._consumer = EventConsumer(broker, self.jetstream, self.writer)
+        self._queues = AsyncExitStack()
         self._member_id = self.name
         self._tasks: list[asyncio.Task[None]] = []
 
     @classmethod
     @asynccontextmanager
-    async def connect(cls, settings: BusSettings, *, asks: bool = True) -> AsyncIterator["Bus"]:
+    async def connect(
+        cls, settings: BusSettings, *, asks: bool = True, own_parser: bool = False
+    ) -> AsyncIterator["Bus"]:
         """Waits for the bus and prepares it. From then on it reconnects for ever.
 
         Without `asks` it does not follow who else is running, and cannot put questions to them.
+        `own_parser` is for routers; see `Wire`.
         """
-        link = _Link(settings)
-        bus = link.bus = cls(settings, link.broker, await link.open())
+        connector = Connector(settings)
+        bus = cls(settings, connector.broker, await connector.open(), own_parser)
+        connector.on_lost, connector.on_back = bus._lost, bus._back
         try:
             await bus._prepare(settings)
             if asks:
-                bus._start(bus.members.mirror.run(), "bus.members")
-                await bus.members.mirror.loaded.wait()
+                bus._start(bus.members.cache.run(), "bus.members")
+                await bus.members.cache.loaded.wait()
             yield bus
         finally:
             await bus._close()
 
     def emit(self, event: Event) -> None:
-        """Sends an event without waiting. It is lost if the bus is down."""
-        self.writer.post(_subject(event), event.model_dump_json().encode())
+        """Stores an event for those who must act on it, without waiting, and through outages."""
+        each = [member.id for member in self.members.live(*event.to_each)] if event.to_each else []
+        self._publisher.send(event, [*event.to, *each])
 
-    async def on(self, kind: type[E], handler: Callable[[E], Awaitable[None]]) -> None:
-        """Handles events of a kind, one at a time, for as long as this connection lives."""
-        await self._subscribe(kind, handler, replies=False)
+    async def on(
+        self, kind: type[E], handler: Callable[[E], Awaitable[None]], *, concurrent: bool = False
+    ) -> None:
+        """Names the handler of a kind. An event stays stored until that has returned.
+
+        Events of a kind are handled one at a time. With `concurrent` they are handled side by
+        side, and each cancels the handling of the last one with its key.
+        """
+        await self._consumer.register(kind, lambda event, _: handler(event), concurrent)
 
     async def answer(self, kind: type[Q], handler: Callable[[Q], Awaitable[Record]]) -> None:
         """Answers questions of a kind. The same question may come again."""
 
-        async def reply(question: Q) -> dict[str, Any]:
-            given = await handler(question)
-            return {"member": self._member_id, "answer": given.model_dump(mode="json")}
+        async def handle(question: Q, reply: str) -> None:
+            given = (await handler(question)).model_dump(mode="json")
+            if reply:
+                self.writer.post(reply, orjson.dumps({"member": self._member_id, "answer": given}))
 
-        await self._subscribe(kind, reply, replies=True)
+        await self._consumer.register(kind, handle, concurrent=False)
 
     async def ask(self, question: Question[R], *roles: str, timeout: float = 2) -> Answers[R]:
         """Sends the question, and collects an answer from each live member with these roles."""
         given: dict[str, R] = {}
         wanted = {member.id for member in self.members.live(*roles)} if roles else set()
+        if not wanted:
+            self._publisher.send(question, [])
+            return Answers([], [])
         complete = asyncio.Event()
 
         async def collect(message: Msg) -> None:
@@ -154,13 +153,11 @@ class Bus:
         with bus_errors():
             subscription = await self.connection.subscribe(inbox, cb=collect)
         try:
-            deadline = time.monotonic() + timeout
-            while (left := deadline - time.monotonic()) > 0 and not complete.is_set():
-                self.writer.post(_subject(question), question.model_dump_json().encode(), inbox)
-                if not wanted:
-                    break
-                await happens(complete, min(left, _ASK_AGAIN))
+            self._publisher.send(question, sorted(wanted), inbox)
+            await happens(complete, timeout)
         finally:
+            if not complete.is_set():
+                self._publisher.cancel(question, inbox)
             with suppress(nats.errors.Error):
                 await subscription.unsubscribe()
         return Answers(list(given.values()), sorted(wanted - given.keys()))
@@ -169,9 +166,18 @@ class Bus:
         """Says that this component is working. From now on, questions wait for its answer."""
         member = Member(role=role, name=self.name, version=__version__, urls=urls)
         self._member_id = member.id
+        await self._queues.enter_async_context(self._consumer.consume(member.id, _MEMBER_QUEUE))
         await persist(lambda: self.members.join(member))
         self._start(self.members.stay(member), "bus.presence")
         self.serving.set()
+
+    async def share_queue(self, role: str) -> None:
+        """Handles the events that are stored for a role, in turn with its other members."""
+        await self._queues.enter_async_context(self._consumer.consume(role, _SHARED_QUEUE))
+
+    def own_queue(self, role: str) -> AbstractAsyncContextManager[None]:
+        """Handles all the events that are stored for a role. For the holder of its lease."""
+        return self._consumer.consume(role, _OWN_QUEUE, take_over=True)
 
     async def wiped(self) -> None:
         """Returns once the bus has come back without its data. Nothing that was read holds then."""
@@ -194,25 +200,6 @@ class Bus:
     def _start(self, work: Coroutine[Any, Any, None], name: str) -> None:
         self._tasks.append(asyncio.create_task(work, name=name))
 
-    async def _subscribe(
-        self, kind: type[E], handler: Callable[[E], Awaitable[Any]], replies: bool
-    ) -> None:
-        async def handle(event: E) -> Any:
-            try:
-                return await handler(event)
-            except FissileError as error:
-                log.warning("could not handle %s: %s", kind.__name__, error)
-            except Exception:
-                log.exception("could not handle %s", kind.__name__)
-            return {}
-
-        # FastStream decodes by the annotation.
-        kind.model_rebuild()
-        handle.__annotations__["event"] = kind
-        subscriber = self._broker.subscriber(f"{PREFIX}.{kind.subject}.*", no_reply=not replies)
-        subscriber(handle)
-        await subscriber.start()
-
     async def _prepare(self, settings: BusSettings) -> None:
         await self.writer.start()
         self._start(self.writer.run(), "bus.writer")
@@ -223,9 +210,28 @@ class Bus:
         self._installation = installation = await persist(
             lambda: layout.prepare(self.jetstream, meta), patience
         )
-        self.seal = Seal(installation.key)
+        self.signer = Signer(installation.key)
+        self._start(self._publisher.run(), "bus.publisher")
+        self._start(self._consumer.run(), "bus.consumer")
+
+    def _lost(self) -> None:
+        if not self.connection.is_closed:
+            log.warning("lost the bus; reconnecting")
+            self.members.forget_silent()
+            self.reader.interrupt()
+            self.writer.give_up()
+
+    def _back(self) -> None:
+        log.info("the bus is back")
+        self.members.reconnected()
+        self._consumer.reconnected()
+        for callback in list(self.on_reconnect):
+            callback()
 
     async def _close(self) -> None:
+        await self._queues.aclose()
+        if self.connection.is_connected:
+            await self._publisher.flush(1)
         # In reverse, because the others say goodbye through the writer.
         for task in reversed(self._tasks):
             await stop(task)
@@ -236,74 +242,3 @@ class Bus:
                     await self.connection.flush()
         with suppress(nats.errors.Error, OSError, RuntimeError):
             await self.connection.close()
-
-
-class _Link:
-    """Opens the connection, and tells the bus when it comes and goes."""
-
-    def __init__(self, settings: BusSettings) -> None:
-        self.bus: Bus | None = None
-        self._timeout = settings.connect_timeout
-        self._last_error: Exception | None = None
-        self.broker = NatsBroker(
-            settings.nats_url.split(","),
-            name=f"fissile-{settings.name}",
-            logger=None,
-            security=_security(settings),
-            max_reconnect_attempts=-1,
-            reconnect_time_wait=cast(int, 0.1),
-            # Notices a frozen server, which closes no socket.
-            ping_interval=3,
-            max_outstanding_pings=2,
-            graceful_timeout=0.2,
-            error_cb=self._failed,
-            disconnected_cb=self._disconnected,
-            reconnected_cb=self._reconnected,
-        )
-
-    async def open(self) -> Client:
-        # nats-py may swallow a cancellation that meets a failed attempt, and then tries for ever.
-        connecting = asyncio.create_task(self.broker.connect(), name="bus.connect")
-        try:
-            async with asyncio.timeout(self._timeout):
-                connection: Client = await asyncio.shield(connecting)
-        except (nats.errors.Error, OSError) as error:
-            cause = self._last_error or error
-            raise Unavailable(f"cannot connect to nats-server: {cause}") from error
-        finally:
-            await stop(connecting)
-        await self.broker.start()
-        return connection
-
-    async def _failed(self, error: Exception) -> None:
-        self._last_error = error
-        log.debug("bus connection: %r", error)
-
-    async def _disconnected(self) -> None:
-        if self.bus and not self.bus.connection.is_closed:
-            log.warning("lost the bus; reconnecting")
-            self.bus.members.forget_silent()
-            self.bus.reader.interrupt()
-            self.bus.writer.give_up()
-
-    async def _reconnected(self) -> None:
-        if self.bus:
-            log.info("the bus is back")
-            self.bus.members.reconnected()
-            for callback in list(self.bus.on_reconnect):
-                callback()
-
-
-def _security(settings: BusSettings) -> BaseSecurity | None:
-    if settings.nats_pinned_cert:
-        return BaseSecurity(tls.pinned_context(settings.nats_pinned_cert))
-    if not settings.nats_ca_file and not settings.nats_cert_file:
-        return None
-    context = tls.client_context(settings.nats_ca_file)
-    if certificate := settings.nats_cert_file:
-        tls.present(context, certificate, settings.nats_key_file or certificate)
-    return BaseSecurity(context)
-
-
-def _subject(event: Event) -> str:
-    return f"{PREFIX}.{event.subject}.{event.namespace}"

@@ -15,7 +15,7 @@ import nats.js.errors
 import orjson
 from nats.aio.client import Client
 
-from fissile.bus.errors import (
+from fissile.model.errors import (
     Conflict,
     FissileError,
     Full,
@@ -32,7 +32,12 @@ SECOND = 1_000_000_000
 TIMEOUT = 5.0
 
 _NO_ROOM = {10002, 10023, 10028, 10047, 10077}
-_CONFLICTS = {10058, 10071, 10164}
+_CONFLICTS = {10058, 10071}
+_IN_FLIGHT = 10164
+
+
+class WriteInFlight(Unavailable):
+    """A cluster is still storing another write to the subject, and may yet drop it."""
 
 
 def refusal(code: int | None, error_code: int | None, description: str | None) -> FissileError:
@@ -41,6 +46,8 @@ def refusal(code: int | None, error_code: int | None, description: str | None) -
         return Full(f"the bus has no room: {description}")
     if error_code in _CONFLICTS:
         return Conflict(description)
+    if error_code == _IN_FLIGHT:
+        return WriteInFlight("the bus is not available: its servers have yet to agree on a write")
     if code == 404:
         return NotFound(description)
     # 409 is a repeat whose original a cluster is still storing, and 429 a server that is behind.
@@ -63,7 +70,7 @@ def bus_errors() -> Iterator[None]:
     except nats.js.errors.APIError as error:
         raise refusal(error.code, error.err_code, error.description) from error
     except (nats.errors.Error, TimeoutError) as error:
-        raise Unavailable(f"the bus is not available: {error or 'no answer'}") from error
+        raise Unavailable(f"the bus is not available: {str(error) or 'no answer'}") from error
 
 
 class JetStream:
@@ -71,6 +78,10 @@ class JetStream:
         self.connection = connection
         self._request = request
         self.replicas = replicas
+
+    def is_older_than(self, *release: int) -> bool:
+        version = self.connection.connected_server_version
+        return (version.major, version.minor, version.patch) < release
 
     async def call(self, endpoint: str, request: Json | None = None) -> Json:
         try:
@@ -108,6 +119,7 @@ class JetStream:
         await self.call(f"STREAM.UPDATE.{name}", config | changes)
 
     async def message(self, stream: str, selector: Json) -> Json | None:
+        """On an old server, `last_by_subj` finds nothing once the subject's newest is removed."""
         try:
             return dict((await self.call(f"STREAM.MSG.GET.{stream}", selector))["message"])
         except NotFound:
@@ -132,6 +144,12 @@ class JetStream:
                 if config.get("max_bytes", 0) <= smallest:
                     raise
                 config = config | {"max_bytes": max(smallest, config["max_bytes"] // 4)}
+            except Invalid:
+                # When two make it at once, nats-server 2.9 tells one that its subjects overlap.
+                with suppress(NotFound):
+                    await self.stream(config["name"])
+                    return False
+                raise
             else:
                 return True
 

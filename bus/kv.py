@@ -10,12 +10,12 @@ from typing import Generic, TypeVar
 
 from pydantic import BaseModel
 
-from fissile.bus.errors import Conflict, FissileError, NotFound, Unavailable
 from fissile.bus.jetstream import JetStream, Json
 from fissile.bus.packed import Packed, Unpacked
 from fissile.bus.reader import Reader
-from fissile.bus.record import Record
 from fissile.bus.writer import Writer
+from fissile.model.errors import Conflict, FissileError, NotFound, Unavailable
+from fissile.model.record import Record
 
 log = logging.getLogger(__name__)
 
@@ -84,13 +84,13 @@ class Bucket:
                 found.pop(key, None)
         return found
 
-    def mirror(
+    def watch(
         self,
         pattern: str,
         model: type[M],
         on_change: Callable[[str, M | None, M | None], None] | None = None,
-    ) -> "Mirror[M]":
-        return Mirror(self, pattern, lambda _, data: model.model_validate_json(data), on_change)
+    ) -> "WatchCache[M]":
+        return WatchCache(self, pattern, lambda _, data: model.model_validate_json(data), on_change)
 
     async def last_version(self) -> int:
         return await self.jetstream.last_sequence(self.stream)
@@ -118,7 +118,7 @@ def _encode(value: BaseModel) -> bytes:
     return value.model_dump_json(by_alias=True, exclude_none=not isinstance(value, Record)).encode()
 
 
-class Mirror(Generic[T]):
+class WatchCache(Generic[T]):
     """The keys that match a pattern, kept current while `run` runs, and kept through outages.
 
     `on_change(key, old, new)` is called after `items` has changed, and must not block.
@@ -152,7 +152,7 @@ class Mirror(Generic[T]):
                 await asyncio.sleep(0.05)
 
     async def reach(self, version: int) -> None:
-        """Waits until a write to one of the mirrored keys, or a later one, has been applied."""
+        """Waits until a write to one of the watched keys, or a later one, has been applied."""
         while self._position < version:
             self._moved.clear()
             await self._moved.wait()

@@ -2,10 +2,10 @@
 
 import secrets
 
-from fissile.bus.errors import NewerFormat, NotFound, Unavailable
 from fissile.bus.jetstream import SECOND, JetStream, Json
 from fissile.bus.kv import Bucket
-from fissile.bus.record import Record
+from fissile.model.errors import Full, NewerFormat, NotFound, Unavailable
+from fissile.model.record import Record
 
 FORMAT = 1
 
@@ -13,12 +13,20 @@ HOUR = 3600
 DAY = 24 * HOUR
 GIB = 1 << 30
 
+EVENTS = "FISSILE_EVENTS"
 WORK = "FISSILE_WORK"
 TICKS = "FISSILE_TICKS"
+SCHEDULE = "FISSILE_SCHEDULE"
+SCHEDULE_CLAIMS = "FISSILE_SCHEDULE_CLAIMS"
+SCHEDULE_INDEX = "FISSILE_SCHEDULE_INDEX"
 WATCHES = "FISSILE_WATCHES"
 WATCHED = "FISSILE_WATCHED"
 DEAD = "FISSILE_DEAD"
 RESULTS = "FISSILE_RESULTS"
+JOURNALS = "FISSILE_JOURNALS"
+INBOX = "FISSILE_INBOX"
+RUNS = "FISSILE_RUNS"
+RECEIPTS = "FISSILE_RECEIPTS"
 BUILDS = "FISSILE_BUILDS"
 COUNTS = "FISSILE_COUNTS"
 RECORDS = "FISSILE_RECORDS"
@@ -27,7 +35,7 @@ BLOBS = "OBJ_fissile_blobs"
 ARCHIVES = "OBJ_fissile_archives"
 
 # Each of our streams takes at most this fraction of the room that the server has left.
-_HEADROOM = 8
+_HEADROOM = 24
 
 MEMBER_LIFETIME = 10
 RESULT_LIFETIME = DAY
@@ -90,19 +98,44 @@ def _reports(name: str, prefix: str, size: int) -> Json:
 
 _STREAMS = (
     *(_bucket(name) for name in BUCKETS),
+    # It is nearly always empty, and a limit in bytes would be set aside from a small server's room.
+    {
+        "name": EVENTS,
+        "subjects": ["fissile.queues.>"],
+        "retention": "workqueue",
+        "max_msgs": 200_000,
+        "max_msgs_per_subject": 1,
+        "max_age": 7 * DAY * SECOND,
+        "duplicate_window": 60 * SECOND,
+    },
     _events(WORK, "work", 4 * GIB) | {"retention": "workqueue"},
     _events(TICKS, "ticks", GIB),
+    _events(SCHEDULE, "schedule", 4 * GIB) | {"max_msgs_per_subject": 1},
+    # Neither has a limit in bytes, so that a full schedule can still drain.
+    {
+        "name": SCHEDULE_CLAIMS,
+        "subjects": ["fissile.schedule-claims.*"],
+        "max_msgs": 200_000,
+        "max_age": DAY * SECOND,
+    },
+    {"name": SCHEDULE_INDEX, "subjects": ["fissile.schedule-index.*"], "allow_rollup_hdrs": True},
     _events(WATCHES, "watches", GIB) | {"retention": "workqueue"},
     _events(WATCHED, "watched", GIB) | {"max_msgs_per_subject": 1},
     _events(DEAD, "dead", 4 * GIB) | {"max_msgs_per_subject": 1},
     _events(RESULTS, "results", 4 * GIB)
     | {"max_msgs_per_subject": 1, "max_age": RESULT_LIFETIME * SECOND, "discard": "old"},
+    _events(JOURNALS, "journals", 16 * GIB),
+    _events(INBOX, "inbox", GIB) | {"retention": "workqueue", "duplicate_window": 60 * SECOND},
+    # It grows only with the journals, which have a limit.
+    {"name": RUNS, "subjects": ["fissile.runs.>"], "max_msgs_per_subject": 1},
     _events(BUILDS, "builds", GIB // 4) | {"discard": "old", "allow_rollup_hdrs": True},
     _reports(COUNTS, "counts", GIB // 32) | {"max_age": DAY * SECOND},
     # The limit on one subject keeps a busy function from pushing out the others' records.
     _reports(RECORDS, "records", GIB // 16)
     | {"max_age": 7 * DAY * SECOND, "max_msgs": 50_000, "max_msgs_per_subject": 5_000},
     _reports(LOGS, "logs", GIB) | {"max_age": 7 * DAY * SECOND},
+    # With a limit it could fill, and the janitor needs room in it to make room.
+    {"name": RECEIPTS, "subjects": ["fissile.receipts.>"], "max_msgs_per_subject": 1},
     _object_store(BLOBS) | {"max_bytes": 16 * GIB},
     _object_store(ARCHIVES),
 )
@@ -130,18 +163,25 @@ async def _prepare(jetstream: JetStream, meta: Bucket) -> Installation:
     present = set((await jetstream.call("STREAM.NAMES"))["streams"] or ())
     for config in _STREAMS:
         if config["name"] not in present:
-            await _create(jetstream, config)
+            await create_stream(jetstream, config)
         elif jetstream.replicas > 1:
             # A cluster lists a stream that another component is making before the stream answers.
             await jetstream.stream(config["name"])
     return installation
 
 
-async def _create(jetstream: JetStream, config: Json) -> None:
+async def create_stream(jetstream: JetStream, config: Json) -> None:
     """A server sets each stream's limit aside. On a small one, ours must leave room for topics."""
     name, size = config["name"], config.get("max_bytes")
     if size is None:
         await jetstream.ensure_stream(config)
-    elif await jetstream.ensure_stream(config | {"max_bytes": size * _HEADROOM}):
+        return
+    try:
+        created = await jetstream.ensure_stream(config | {"max_bytes": size * _HEADROOM})
+    except Full:
+        # Topics may have taken all of it before an upgrade added this stream.
+        await jetstream.ensure_stream(config | {"max_bytes": -1})
+        return
+    if created:
         granted = (await jetstream.stream(name))["config"]["max_bytes"]
         await jetstream.change_stream(name, {"max_bytes": granted // _HEADROOM})

@@ -6,10 +6,10 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from fissile.bus.errors import Conflict, FissileError
 from fissile.bus.kv import Bucket
-from fissile.bus.record import Record
-from fissile.bus.tasks import to_next_beat
+from fissile.model.errors import Conflict, FissileError
+from fissile.model.record import Record
+from fissile.service.tasks import to_next_beat
 
 LIFETIME = 6.0
 _POLL = 0.5
@@ -36,6 +36,10 @@ class Lease:
         self._seen = (0, 0.0)
         # Changes whenever someone else may have held the lease meanwhile.
         self.term = 0
+        # The holder before this term did not release it, and may have left work running.
+        self.inherited = False
+        # While this is set, the lease is not released, so that the next holder inherits it.
+        self.unfinished = False
         self.acquired = asyncio.Event()
 
     @property
@@ -73,6 +77,7 @@ class Lease:
                 return
             if holder != self._holder:
                 self.term += 1
+                self.inherited = holder is not None
             self._version = version
         try:
             self._version = await self._bucket.swap(self._name, self._holder, self._version)
@@ -86,7 +91,7 @@ class Lease:
     async def _release(self) -> None:
         held, self._expires = self.held, 0.0
         self.acquired.clear()
-        if held:
+        if held and not self.unfinished:
             with suppress(FissileError, TimeoutError):
                 async with asyncio.timeout(0.5):
                     await self._bucket.swap(self._name, None, self._version)

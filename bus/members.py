@@ -4,11 +4,11 @@ import asyncio
 import time
 from contextlib import suppress
 
-from fissile.bus.errors import FissileError
 from fissile.bus.kv import Bucket
 from fissile.bus.layout import MEMBER_LIFETIME
-from fissile.bus.record import Record
-from fissile.bus.tasks import happens, to_next_beat
+from fissile.model.errors import FissileError
+from fissile.model.record import Record
+from fissile.service.tasks import happens, to_next_beat
 
 
 class Member(Record):
@@ -17,6 +17,8 @@ class Member(Record):
     version: str
     # Where the member can be reached, by purpose, such as a router's `public` URL.
     urls: dict[str, str] = {}
+    # Why it cannot do its work now, if it cannot.
+    problem: str = ""
     beat: float = 0
     left: bool = False
 
@@ -28,13 +30,15 @@ class Member(Record):
 class Members:
     def __init__(self, bucket: Bucket) -> None:
         self._bucket = bucket
+        # This member's own, which each heartbeat carries.
+        self.problem = ""
         self._heard: dict[str, tuple[Member, float]] = {}
         self._reconnected = asyncio.Event()
-        self.mirror = bucket.mirror(">", Member, self._hear)
+        self.cache = bucket.watch(">", Member, self._hear)
 
     def live(self, *roles: str) -> list[Member]:
         """The members with one of these roles, or all of them."""
-        assert self.mirror.loaded.is_set(), "this connection does not follow the members"
+        assert self.cache.loaded.is_set(), "this connection does not follow the members"
         if self._bucket.jetstream.connection.is_connected:
             self.forget_silent()
         return [member for member, _ in self._heard.values() if not roles or member.role in roles]
@@ -50,7 +54,8 @@ class Members:
         self._reconnected.set()
 
     async def join(self, member: Member) -> None:
-        await self._bucket.put(member.id, member.model_copy(update={"beat": time.time()}))
+        news = {"beat": time.time(), "problem": self.problem}
+        await self._bucket.put(member.id, member.model_copy(update=news))
 
     async def stay(self, member: Member) -> None:
         try:

@@ -5,22 +5,27 @@ header for the server's. This reader starts again as soon as the connection is b
 """
 
 import asyncio
+import base64
 import itertools
 import secrets
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
+from datetime import datetime
 
 import orjson
 from nats.aio.msg import Msg
 
-from fissile.bus.errors import Unavailable
 from fissile.bus.jetstream import SECOND, TIMEOUT, JetStream, Json, bus_errors
+from fissile.bus.wire import read_headers
+from fissile.model.errors import Unavailable
 
 _BATCH = 256
 _BATCH_BYTES = 8 << 20
 _LONG_POLL = 5
 _FIRST_TRIES = 50
+# On an earlier server, a purge or rollup of one subject can move a wildcard's consumer past others.
+_PURGES_SAFELY = (2, 10, 11)
 
 
 @dataclass(slots=True)
@@ -30,6 +35,17 @@ class Stored:
     time: float
     headers: dict[str, str]
     data: bytes
+
+
+def stored_from(message: Json) -> Stored:
+    """From the form in which the management API gives a message."""
+    return Stored(
+        message["subject"],
+        message["seq"],
+        datetime.fromisoformat(message["time"]).timestamp(),
+        read_headers(base64.b64decode(message.get("hdrs", "")))[1],
+        base64.b64decode(message.get("data", "")),
+    )
 
 
 def delivery_facts(reply: str) -> tuple[int, int, int, int]:
@@ -87,7 +103,44 @@ class Reader:
         Raises Unavailable when it may have missed one.
         """
         config: Json = {"deliver_policy": "by_start_sequence", "opt_start_seq": max(start, 1)}
-        return self._consume(stream, subject, config | {"headers_only": headers_only})
+        reading = self._consume(stream, subject, config | {"headers_only": headers_only})
+        if self._may_skip(stream, subject):
+            return self._fill_gaps(reading, stream, subject, max(start, 1), headers_only)
+        return reading
+
+    def _may_skip(self, stream: str, subject: str) -> bool:
+        if not self._jetstream.is_older_than(*_PURGES_SAFELY):
+            return False
+        # Nothing purges a key of a bucket.
+        return not stream.startswith("KV_") and bool({"*", ">"} & set(subject.split(".")))
+
+    async def _fill_gaps(
+        self,
+        reading: AsyncGenerator[Stored | None],
+        stream: str,
+        subject: str,
+        unread: int,
+        headers_only: bool,
+    ) -> AsyncGenerator[Stored | None]:
+        """Looks up what the consumer passed over, before each message and at the end."""
+        jetstream = self._jetstream
+        async with aclosing(reading):
+            async for stored in reading:
+                end = stored.sequence if stored else await jetstream.last_sequence(stream) + 1
+                while unread < end:
+                    found = await jetstream.message(
+                        stream, {"seq": unread, "next_by_subj": subject}
+                    )
+                    if found is None or found["seq"] >= end:
+                        unread = end
+                    else:
+                        unread = found["seq"] + 1
+                        yield stored_from(found | {"data": ""} if headers_only else found)
+                if stored is None:
+                    yield None
+                elif stored.sequence >= unread:
+                    unread = stored.sequence + 1
+                    yield stored
 
     async def _consume(
         self, stream: str, subject: str, config: Json

@@ -1,6 +1,25 @@
 """What a stream holds, by subject."""
 
-from fissile.bus.jetstream import JetStream
+import os
+
+from fissile.bus.jetstream import SECOND, JetStream
+
+
+async def count_messages(jetstream: JetStream, stream: str, pattern: str, start: int = 1) -> int:
+    """From a sequence on. The server counts for a new consumer, and lists nothing."""
+    name = f"count-{os.urandom(8).hex()}"
+    config = {
+        "name": name,
+        "filter_subject": pattern,
+        "deliver_policy": "by_start_sequence",
+        "opt_start_seq": start,
+        "ack_policy": "none",
+        "inactive_threshold": SECOND,
+        "mem_storage": True,
+        "num_replicas": 1,
+    }
+    request = {"stream_name": stream, "config": config}
+    return int((await jetstream.call(f"CONSUMER.CREATE.{stream}.{name}", request))["num_pending"])
 
 
 async def subject_counts(jetstream: JetStream, stream: str, pattern: str) -> dict[str, int]:

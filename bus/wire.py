@@ -1,8 +1,8 @@
 """The NATS protocol for the messages that every event causes: deliveries, receipts and acks.
 
-nats-py spends a queue, a task switch and several coroutines on each message, which was two fifths
-of a lane's time. It still owns the connection, and handles every frame that is not tapped here.
-This is the only module that knows its private names.
+nats-py spends a queue, a task switch and several coroutines on each message that it reads, which
+is two fifths of a lane's time. So routers parse these frames here. nats-py still
+owns the connection. This is the only module that knows its private names.
 """
 
 import logging
@@ -14,10 +14,12 @@ from typing import cast
 
 import nats.errors
 from nats.aio.client import Client
+from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
+from nats.aio.transport import TcpTransport
 from nats.protocol.parser import Parser
 
-from fissile.bus.errors import Invalid
+from fissile.model.errors import Invalid
 
 log = logging.getLogger(__name__)
 
@@ -67,17 +69,19 @@ def frame(subject: str, reply: str, headers: bytes, body: bytes) -> bytes:
 
 
 class Wire:
-    """Stands in for the connection's parser, whose `parse` and `reset` it has."""
+    """With `own_parser` it stands in for the connection's, whose `parse` and `reset` it has."""
 
-    def __init__(self, connection: Client) -> None:
+    def __init__(self, connection: Client, own_parser: bool) -> None:
         self._connection = connection
         self._parser = connection._ps
         self._taps: dict[int, Callable[[Message], None]] = {}
         # The start of a frame, and how long it must grow before it is worth another look.
-        self._unread = bytearray(self._parser.buf)
+        self._unread = bytearray()
         self._needed = 0
-        self._parser.reset()
-        connection._ps = cast(Parser, self)
+        if own_parser:
+            self._unread += self._parser.buf
+            self._parser.reset()
+            connection._ps = cast(Parser, self)
 
     @property
     def cluster_size(self) -> int:
@@ -87,7 +91,15 @@ class Wire:
 
     async def tap(self, inbox: str, handler: Callable[[Message], None]) -> Subscription:
         """Subscribes. The handler is called as each message is read, and must not block."""
-        subscription = await self._connection.subscribe(inbox)
+
+        async def parsed_by_nats(message: Msg) -> None:
+            headers = message.headers or {}
+            # A stream's message has a reply subject, and any headers that its publisher chose.
+            words = () if message.reply else ("Status", "Description")
+            status = " ".join(headers.pop(word) for word in words if word in headers)
+            handler(Message(message.subject, message.reply, status, headers, message.data))
+
+        subscription = await self._connection.subscribe(inbox, cb=parsed_by_nats)
         self._taps[subscription._id] = handler
         return subscription
 
@@ -96,9 +108,24 @@ class Wire:
         with suppress(nats.errors.Error):
             await subscription.unsubscribe()
 
+    def try_send(self, frames: list[bytes]) -> bool:
+        """Writes them at once, unless anything else waits to be written. Then use `send`."""
+        connection = self._connection
+        tcp = connection._transport
+        if connection._pending or not connection.is_connected or not isinstance(tcp, TcpTransport):
+            return False
+        socket = tcp._io_writer and tcp._io_writer.transport
+        if not socket or socket.is_closing() or socket.get_write_buffer_size():
+            return False
+        socket.write(b"".join(frames))
+        return True
+
     async def send(self, frames: list[bytes]) -> None:
-        await self._connection._send_command(b"".join(frames))
-        await self._connection._flush_pending()
+        """If the socket has just broken they are lost, and the connection's reader reconnects."""
+        # uvloop raises RuntimeError for a closed socket.
+        with suppress(OSError, RuntimeError):
+            await self._connection._send_command(b"".join(frames))
+            await self._connection._flush_pending()
 
     def reset(self) -> None:
         self._unread, self._needed = bytearray(), 0

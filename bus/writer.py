@@ -9,9 +9,10 @@ from typing import Any, TypeVar
 import orjson
 from nats.aio.client import Client
 
-from fissile.bus.errors import FissileError, Invalid, NoResponders, TooLarge, Unavailable
-from fissile.bus.jetstream import TIMEOUT, Json, checked
+from fissile.bus.jetstream import TIMEOUT, Json, WriteInFlight, checked
 from fissile.bus.wire import Message, Wire, frame, write_headers
+from fissile.model.errors import FissileError, Invalid, NoResponders, TooLarge, Unavailable
+from fissile.service.backoff import Backoff
 
 LARGEST_HEADERS = 63 << 10
 
@@ -42,21 +43,31 @@ class Writer:
         self._wire = wire
         self._inbox = f"{connection.new_inbox()}."
         self._outgoing: list[bytes] = []
+        self._loop = asyncio.get_running_loop()
         self._wake = asyncio.Event()
+        # `run` will wake by itself, to look for late receipts.
+        self._timed = False
         self._unconfirmed: dict[str, _Awaited] = {}
         self._count = 0
 
     def post(self, subject: str, body: bytes = b"", reply: str = "") -> None:
         """Sends at most once. Nothing is kept while the connection is down."""
-        self._outgoing.append(frame(subject, reply, b"", body))
-        self._wake.set()
+        self._queue(frame(subject, reply, b"", body))
 
     def store(self, subject: str, headers: dict[str, str], body: bytes, done: Stored) -> None:
         """Calls `done` exactly once, with the stream's receipt or with why there is none."""
         self._send(subject, headers, body, _receipt, done)
 
     async def stored(self, subject: str, headers: dict[str, str], body: bytes) -> Receipt:
-        return await self._exchange(subject, headers, body, _receipt)
+        """Conflict means that what is stored differs from what the headers expect."""
+        deadline, backoff = time.monotonic() + TIMEOUT, Backoff(0.001, 0.05)
+        while True:
+            try:
+                return await self._exchange(subject, headers, body, _receipt)
+            except WriteInFlight:
+                if time.monotonic() > deadline:
+                    raise
+            await backoff.sleep()
 
     async def request(self, subject: str, body: bytes) -> Json:
         """Unlike nats-py's own, it fails once the connection is lost, and is safe to cancel."""
@@ -96,11 +107,22 @@ class Writer:
             self._count += 1
             reply = f"{self._inbox}{self._count}"
             try:
-                self._outgoing.append(frame(subject, reply, block, body))
+                self._queue(frame(subject, reply, block, body))
             except Invalid as error:
                 done(error)
                 return
             self._unconfirmed[reply] = (time.monotonic() + TIMEOUT, done, read)
+
+    def _queue(self, data: bytes) -> None:
+        if not self._outgoing:
+            self._loop.call_soon(self._write)
+        self._outgoing.append(data)
+
+    def _write(self) -> None:
+        """All that one turn of the event loop has queued. `run` takes it if the socket is busy."""
+        if self._outgoing and self._wire.try_send(self._outgoing):
+            self._outgoing = []
+        if self._outgoing or (self._unconfirmed and not self._timed):
             self._wake.set()
 
     def give_up(self, before: float = float("inf")) -> None:
@@ -114,8 +136,9 @@ class Writer:
 
     async def run(self) -> None:
         while True:
-            if self._unconfirmed:
-                timer = asyncio.get_running_loop().call_later(1, self._wake.set)
+            self._timed = bool(self._unconfirmed)
+            if self._timed:
+                timer = self._loop.call_later(1, self._wake.set)
                 await self._wake.wait()
                 timer.cancel()
             else:

@@ -2,20 +2,19 @@
 
 import asyncio
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
-import psutil
 from pydantic import Field
 
-from fissile.bus import plugins
-from fissile.bus.archives import Archives, StorageSettings
 from fissile.bus.bus import Bus
-from fissile.bus.errors import Invalid
-from fissile.bus.events.instances import InstanceAbandoned, SpecializeRequested, Tapped
+from fissile.bus.events.instances import (
+    InstanceAbandoned,
+    MemoryRequested,
+    MemoryUsed,
+    SpecializeRequested,
+    Tapped,
+)
 from fissile.bus.leases import Lease
-from fissile.bus.logs.limiter import DEFAULT_RATE
-from fissile.bus.tasks import stop
 from fissile.executor.backends.process.backend import ProcessBackend
 from fissile.executor.backends.process.layout import Layout
 from fissile.executor.backends.process.loader import ProcessLoader
@@ -24,24 +23,29 @@ from fissile.executor.backends.site import Site
 from fissile.executor.drains import Drains
 from fissile.executor.lifecycle import Services
 from fissile.executor.manager import Manager
+from fissile.executor.meter import ProcessMeter
 from fissile.executor.scaling.strategy import Strategy
 from fissile.fetcher.cache import CodeCache
 from fissile.kube.pods.settings import PodSettings
 from fissile.kube.settings import KubeSettings
+from fissile.model.errors import Invalid
+from fissile.service import entry_points, machine
+from fissile.service.cgroups import delegated_cgroup, own_cgroup
+from fissile.service.isolation import IsolationSettings
+from fissile.service.tasks import stop
+from fissile.service.watchdog import WatchdogSettings
+from fissile.storage.archives import Archives, StorageSettings
+from fissile.storage.logs.limiter import DEFAULT_RATE
 
 # Several times what a small function takes, to leave room for large ones and for the rest.
 _MEMORY_PER_INSTANCE = 32 << 20
 
 
 def _instances_for_memory() -> int:
-    memory = psutil.virtual_memory().total
-    container_limit = Path("/sys/fs/cgroup/memory.max")
-    if container_limit.exists() and (limit := container_limit.read_text().strip()).isdecimal():
-        memory = min(memory, int(limit))
-    return min(max(memory // _MEMORY_PER_INSTANCE, 8), 2000)
+    return min(max(machine.memory().total // _MEMORY_PER_INSTANCE, 8), 2000)
 
 
-class Settings(StorageSettings, KubeSettings):
+class Settings(StorageSettings, KubeSettings, IsolationSettings, WatchdogSettings):
     # With these, instances are pods.
     pods: PodSettings | None = None
     # Plug-ins, by their names in the groups `fissile.backends` and `fissile.strategies`.
@@ -52,8 +56,9 @@ class Settings(StorageSettings, KubeSettings):
     run_dir: Path
     # The most instances that hold a function, on this machine.
     max_instances: int = Field(default_factory=_instances_for_memory, ge=1)
-    # Whether instances get their own /secrets, /configs and /userfunc where the system allows it.
-    private_mounts: bool = True
+    # A cgroup of version 2 with no process in it, under which instances get memory limits. Without
+    # it, one that systemd has delegated is used.
+    cgroup: Path | None = None
     # An instance's log takes at most twice this many bytes.
     log_size: int = Field(default=1 << 20, ge=1024)
     # How many logs of instances that have ended are kept.
@@ -76,7 +81,9 @@ async def run(settings: Settings, bus: Bus) -> None:
 
 
 def _strategy(name: str) -> Strategy:
-    return plugins.load("fissile.strategies", name, "FISSILE_STRATEGY")() if name else Strategy()
+    return (
+        entry_points.load("fissile.strategies", name, "FISSILE_STRATEGY")() if name else Strategy()
+    )
 
 
 class _Executor:
@@ -88,20 +95,22 @@ class _Executor:
         self._bus = bus
         self._lease = bus.lease("executor")
         self._lease_changed = asyncio.Event()
-        self._layout = Layout(settings.run_dir.resolve(), settings.data_dir.resolve() / "logs")
-        self._cache = CodeCache(settings.data_dir.resolve() / "code", Archives(bus, settings))
+        logs, code = ((settings.data_dir / name).resolve() for name in ("logs", "code"))
+        self._layout = Layout(settings.run_dir.resolve(), logs, (*settings.hidden,), (str(code),))
+        self._cache = CodeCache(code, Archives(bus, settings))
         self._manager: Manager | None = None
         self._serving = False
 
     async def run(self) -> None:
-        await self._bus.on(SpecializeRequested, self._on_event)
+        await self._bus.on(SpecializeRequested, self._on_event, concurrent=True)
         await self._bus.on(Tapped, self._on_event)
         await self._bus.on(InstanceAbandoned, self._on_event)
+        await self._bus.answer(MemoryRequested, self._memory_used)
         keeper = asyncio.create_task(
             self._lease.keep(self._lease_changed.set), name="executor.lease"
         )
-        in_use = partial(self._layout.instances.glob, "*/userfunc/*")
-        tidier = asyncio.create_task(self._cache.keep_tidy(in_use), name="executor.cache")
+        tidying = self._cache.keep_tidy(self._layout.links_to_cache)
+        tidier = asyncio.create_task(tidying, name="executor.cache")
         try:
             while True:
                 await self._lease.acquired.wait()
@@ -118,13 +127,22 @@ class _Executor:
             log_size=settings.log_size,
             kept_logs=settings.kept_logs,
             log_rate=settings.log_rate,
+            hang_timeout=settings.hang_timeout,
+            cgroup=settings.cgroup or delegated_cgroup(own_cgroup()),
             relay=OutputRelay(bus),
         )
         site = Site(backend, ProcessLoader(backend, self._cache), self._cache)
         if settings.backend:
-            site = plugins.load("fissile.backends", settings.backend, "FISSILE_BACKEND")(site)
-        strategy = _strategy(settings.strategy)
-        services = Services(bus, lease, site.backend, site.loader, Drains(bus), strategy=strategy)
+            site = entry_points.load("fissile.backends", settings.backend, "FISSILE_BACKEND")(site)
+        services = Services(
+            bus,
+            lease,
+            site.backend,
+            site.loader,
+            Drains(bus),
+            strategy=_strategy(settings.strategy),
+            meter=ProcessMeter(backend.usage),
+        )
         return Manager(services, limit)
 
     async def _serve_term(self) -> None:
@@ -150,12 +168,15 @@ class _Executor:
             await self._bus.serve("executor")
             self._serving = True
 
+    async def _memory_used(self, _: MemoryRequested) -> MemoryUsed:
+        return MemoryUsed(instances=await self._manager.memory() if self._manager else {})
+
     async def _on_event(self, event: SpecializeRequested | Tapped | InstanceAbandoned) -> None:
         if self._manager is None:
             return
         match event:
             case SpecializeRequested():
-                self._manager.on_request(event)
+                await self._manager.hold_request(event)
             case Tapped():
                 self._manager.on_tap(event)
             case InstanceAbandoned():

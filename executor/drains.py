@@ -4,12 +4,11 @@ import asyncio
 from contextlib import suppress
 
 from fissile.bus.bus import Bus
-from fissile.bus.errors import FissileError
 from fissile.bus.events.instances import InstanceDraining
+from fissile.model.errors import FissileError
+from fissile.service.backoff import Backoff
 
 _ANSWER_TIMEOUT = 1.0
-_FIRST_PAUSE = 0.005
-_LONGEST_PAUSE = 0.25
 
 
 class Drains:
@@ -28,12 +27,13 @@ class Drains:
             del self._pending[instance]
 
     async def run(self) -> None:
-        pause = _FIRST_PAUSE
+        backoff = Backoff(0.005, 0.25)
         while True:
             with suppress(TimeoutError):
-                async with asyncio.timeout(pause if self._pending else None):
+                async with asyncio.timeout(backoff.next() if self._pending else None):
                     await self._added.wait()
-            pause = _FIRST_PAUSE if self._added.is_set() else min(pause * 2, _LONGEST_PAUSE)
+            if self._added.is_set():
+                backoff.reset()
             self._added.clear()
             if self._pending and self._bus.connection.is_connected:
                 with suppress(FissileError):

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-from fissile.bus.resources.environment import Environment
 from fissile.executor.backends.protocol import Template
+from fissile.model.resources.environment import Environment
 
 
 @dataclass(frozen=True)
-class Recipe:
+class LaunchConfig:
     namespace: str
     name: str
     template: Template

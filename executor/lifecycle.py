@@ -1,7 +1,7 @@
-"""The life of one instance: recorded, started, loaded, drained, ended, forgotten.
+"""The lifecycle of one instance: recorded, started, loaded, drained, ended, forgotten.
 
-Orders change `stage` at once, without awaiting. The instance's own task then does the I/O, so its
-records are written in order.
+Its owner changes `stage` at once, without awaiting. The instance's own task then does the I/O, so
+its records are written in order.
 """
 
 import asyncio
@@ -14,18 +14,21 @@ from dataclasses import dataclass, field
 from typing import Literal, Protocol, Self
 
 from fissile.bus.bus import Bus
-from fissile.bus.errors import FissileError, Unavailable
 from fissile.bus.events.instances import InstanceGone, InstanceReady
-from fissile.bus.instances import Instance
 from fissile.bus.leases import Lease
-from fissile.bus.plans import Revision
-from fissile.bus.resources.environment import Environment
-from fissile.bus.tasks import persist
 from fissile.executor.backends.protocol import Backend, Workload
 from fissile.executor.drains import Drains
-from fissile.executor.environments import Recipe
+from fissile.executor.environments import LaunchConfig
+from fissile.executor.meter import Meter
 from fissile.executor.scaling.strategy import Strategy
 from fissile.executor.specialization import InstanceLost, Loader, LoadFailed, gather
+from fissile.model.errors import FissileError, Unavailable
+from fissile.model.instances import OUT_OF_MEMORY, Instance
+from fissile.model.plans import Revision
+from fissile.model.resources.environment import Environment
+from fissile.model.state import STATE_TOKEN
+from fissile.service.tasks import persist
+from fissile.storage.state.tokens import token_file
 
 log = logging.getLogger(__name__)
 
@@ -42,35 +45,36 @@ class Services:
     backend: Backend
     loader: Loader
     drains: Drains
-    recipe: Callable[[Environment], Recipe] = Recipe.of
+    launch_config: Callable[[Environment], LaunchConfig] = LaunchConfig.of
     strategy: Strategy = field(default_factory=Strategy)
     # From a workload's id to `Instance.pod`.
     pod_of: Callable[[str], str] = lambda _: ""
+    meter: Meter | None = None
 
 
 class Owner(Protocol):
     """The pool or function that an instance belongs to. None of these may block."""
 
-    def became_ready(self, life: "Life") -> None: ...
+    def became_ready(self, lifecycle: "InstanceLifecycle") -> None: ...
 
-    def failed(self, life: "Life", error: FissileError) -> None:
+    def failed(self, lifecycle: "InstanceLifecycle", error: FissileError) -> None:
         """It could not be started or loaded. With Unavailable, its function is not at fault."""
 
-    def crashed(self, life: "Life") -> None: ...
+    def crashed(self, lifecycle: "InstanceLifecycle") -> None: ...
 
-    def ended(self, life: "Life") -> None:
+    def ended(self, lifecycle: "InstanceLifecycle") -> None:
         """Its workload is gone, whatever the cause."""
 
 
-class Life:
+class InstanceLifecycle:
     def __init__(self, services: Services, owner: Owner, record: Instance) -> None:
-        """Takes up an instance that runs. `Life.new` makes one."""
+        """Adopts an instance that runs. `new` makes one."""
         self.record = record
         self.stage: Stage = record.state
         self.since = self.last_used = time.monotonic()
         self._services = services
-        self._owner = owner
-        self._recipe: Recipe | None = None
+        self.owner = owner
+        self._config: LaunchConfig | None = None
         self._revision: Revision | None = None
         self._reason = "it was draining when the executor restarted"
         self._grace = 0.0
@@ -79,36 +83,36 @@ class Life:
         self._death: asyncio.Future[str] = asyncio.get_running_loop().create_future()
 
     @classmethod
-    def new(cls, services: Services, owner: Owner, recipe: Recipe) -> Self:
+    def new(cls, services: Services, owner: Owner, config: LaunchConfig) -> Self:
         record = Instance(
             id=secrets.token_hex(6),
-            namespace=recipe.namespace,
-            environment=recipe.name,
+            namespace=config.namespace,
+            environment=config.name,
             state="generic",
             created=time.time(),
-            workload={"template": recipe.template.fingerprint},
+            workload={"template": config.template.fingerprint},
         )
-        life = cls(services, owner, record)
-        life._recipe = recipe
-        return life
+        lifecycle = cls(services, owner, record)
+        lifecycle._config = config
+        return lifecycle
 
     @property
     def id(self) -> str:
         return self.record.id
 
-    def follows(self, recipe: Recipe) -> bool:
-        return self.record.workload.get("template") == recipe.template.fingerprint
+    def follows(self, config: LaunchConfig) -> bool:
+        return self.record.workload.get("template") == config.template.fingerprint
 
-    def assign(self, owner: Owner, recipe: Recipe, revision: Revision, router: str) -> None:
+    def assign(self, owner: Owner, config: LaunchConfig, revision: Revision, router: str) -> None:
         """Give a generic instance to a function."""
-        self._owner, self._recipe, self._revision = owner, recipe, revision
+        self.owner, self._config, self._revision = owner, config, revision
         self._amend(
             function=revision.name,
             version=revision.version,
             revision=revision.id,
             requested_by=router,
-            announces=self._services.loader.announces and recipe.template.announces,
-            workload=self.record.workload | {"grace": recipe.grace, "timeout": revision.timeout},
+            announces=self._services.loader.announces and config.template.announces,
+            workload=self.record.workload | {"grace": config.grace, "timeout": revision.timeout},
         )
         self._move("starting")
 
@@ -135,13 +139,16 @@ class Life:
         # While it starts, the step under way fails, and knows best whose fault that is.
         if self.stage not in ("starting", "ending"):
             if self.stage != "draining":
-                self._owner.crashed(self)
+                self.owner.crashed(self)
             self.end(f"it {cause}")
+        elif OUT_OF_MEMORY in cause:
+            # A router may have given it up first, and waits to hear why its call broke.
+            self._reason = f"it {cause}"
 
     async def run(self) -> None:
         try:
             async with asyncio.timeout(None) as self._scope:
-                await self._live()
+                await self._run_stages()
         except TimeoutError:
             pass
         except FissileError as error:
@@ -151,7 +158,7 @@ class Life:
             self._fail(FissileError(f"the executor could not start an instance: {error!r}"))
         self.stage = "ending"
         await self._remove()
-        self._owner.ended(self)
+        self.owner.ended(self)
         await self._forget()
 
     async def _remove(self) -> None:
@@ -161,15 +168,15 @@ class Life:
                     await self._services.backend.remove(self.id, self._grace)
                 self._scope = None
 
-    async def _live(self) -> None:
+    async def _run_stages(self) -> None:
         if self.stage == "generic" and not self.record.address:
             await self._start()
             if self.stage == "generic":
                 await self._write()
-        await self._outlast("generic")
+        await self._wait_while("generic")
         if self.stage == "starting":
             await self._specialize()
-        await self._outlast("ready")
+        await self._wait_while("ready")
         if self.stage == "draining":
             # Routers learn of it from the question too, so a full bus need not cost a call.
             with suppress(FissileError):
@@ -180,17 +187,18 @@ class Life:
             self._grace = max(self.record.workload.get(limit, 0) for limit in limits)
 
     async def _start(self) -> None:
-        assert self._recipe is not None
+        assert self._config is not None
         # First the record, so that a successor knows of everything that runs.
         await self._write()
         spare = self.stage == "generic"
-        workload = Workload(self.id, self._recipe.template, spare, self.record.function)
+        uid = self._revision.uid if self._revision else ""
+        workload = Workload(self.id, self._config.template, spare, self.record.function, uid)
         address = await self._services.backend.ensure(workload)
         self._amend(address=address, pod=self._services.pod_of(self.id))
 
     async def _specialize(self) -> None:
-        services, recipe, revision = self._services, self._recipe, self._revision
-        assert recipe is not None
+        services, config, revision = self._services, self._config, self._revision
+        assert config is not None
         assert revision is not None
         noting = asyncio.create_task(self._note_slow_start(), name="executor.slow-start")
         try:
@@ -198,7 +206,10 @@ class Life:
                 if not self.record.address:
                     await self._start()
                 if revision.strategy != "container":
-                    specialization = await gather(services.bus.resources, revision, recipe.version)
+                    specialization = await gather(services.bus.resources, revision, config.version)
+                    if revision.keyspace:
+                        token = token_file(services.bus.signer, revision)
+                        specialization.files[STATE_TOKEN] = token
                     await services.loader.load(self.id, self.record.address, specialization)
         except TimeoutError:
             raise LoadFailed(
@@ -215,10 +226,11 @@ class Life:
             raise Unavailable(f"the instance {self._death.result()}")
         if self.stage != "starting":
             return
+        self._amend(start_seconds=round(time.monotonic() - self.since, 3))
         self._move("ready")
         self.last_used = self.since
         await self._write()
-        self._owner.became_ready(self)
+        self.owner.became_ready(self)
         record = self.record
         services.bus.emit(
             InstanceReady(
@@ -239,13 +251,13 @@ class Life:
     def _fail(self, error: FissileError) -> None:
         if self.stage != "ending":
             self._reason = str(error)
-            self._owner.failed(self, error)
+            self.owner.failed(self, error)
 
     def _move(self, stage: Stage) -> None:
         self.stage, self.since = stage, time.monotonic()
         self._moved.set()
 
-    async def _outlast(self, stage: Stage) -> None:
+    async def _wait_while(self, stage: Stage) -> None:
         while self.stage == stage:
             self._moved.clear()
             await self._moved.wait()

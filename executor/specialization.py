@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol, Self
 
-from fissile.bus.errors import FissileError, Invalid, NotFound
 from fissile.bus.kv import Bucket
-from fissile.bus.plans import Code, Mount, Revision
-from fissile.bus.resources.configuration import ConfigMap, Configuration, Secret
-from fissile.bus.resources.variables import is_reserved_variable
 from fissile.fetcher.placement import code_name, mounted_files
+from fissile.model.errors import FissileError, Invalid, NotFound
+from fissile.model.plans import Code, Mount, Revision
+from fissile.model.resources.configuration import ConfigMap, Configuration, Secret
+from fissile.model.resources.variables import is_reserved_variable
 
 _KINDS: dict[str, type[Configuration]] = {"secret": Secret, "configmap": ConfigMap}
 _LONGEST_MESSAGE = 300
@@ -68,6 +68,8 @@ class Specialization:
                 "onceOnly": revision.once_only,
                 "sourceName": self.code.filename or f"{revision.name}.py",
                 "variables": self.variables,
+                "entrypointType": self.code.entrypoint_type,
+                "timeout": revision.timeout,
             },
         }
 

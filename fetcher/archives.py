@@ -10,9 +10,9 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from fissile.bus.errors import Full, Invalid, TooLarge
 from fissile.fetcher.formats import Kind, Member, is_archive, members
-from fissile.fetcher.mending import LARGEST_MENDED, is_litter, is_program, mend
+from fissile.fetcher.normalize import LARGEST_NORMALIZED, is_junk, is_program, normalize
+from fissile.model.errors import Full, Invalid, TooLarge
 
 Parts = tuple[str, ...]
 
@@ -50,7 +50,7 @@ def check_archive(path: Path, limits: Limits = LIMITS) -> None:
 
 
 def read_member(path: Path, name: str) -> bytes | None:
-    """A file's mended content, by its name with or without the top folder."""
+    """A file's normalized content, by its name with or without the top folder."""
     if not is_archive(path):
         return None
     wanted = _parts(name)
@@ -134,7 +134,7 @@ class _Reading:
             for member in all_members:
                 self._add(entries=1)
                 parts = _parts(member.name)
-                if is_litter(parts):
+                if is_junk(parts):
                     _exhaust(self._chunks(parts, member))
                     continue
                 yield from self._folders(parts if member.kind == "folder" else parts[:-1], parts)
@@ -153,10 +153,10 @@ class _Reading:
         head = b""
         for chunk in rest:
             head += chunk
-            if len(head) > LARGEST_MENDED:
+            if len(head) > LARGEST_NORMALIZED:
                 break
         else:
-            head = mend(name, head)
+            head = normalize(name, head)
 
         def chunks() -> Iterator[bytes]:
             yield head

@@ -9,21 +9,39 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import aclosing, suppress
 from pathlib import Path
+from typing import NamedTuple
 
-from fissile.bus.archives import Archives
-from fissile.bus.archives.archives import check_digest, check_intact
-from fissile.bus.archives.files import save_chunks
-from fissile.bus.errors import Full, TooLarge
-from fissile.bus.plans import Code
+from fissile.fetcher import layers
 from fissile.fetcher.archives import remove, unpack
-from fissile.fetcher.roots import is_wrapper, root_for_entrypoint, with_installed_packages
-from fissile.fetcher.worker import SMALL, SMALL_ARCHIVE, unpack_apart
+from fissile.fetcher.roots import (
+    innermost,
+    is_wrapper,
+    root_for_entrypoint,
+    with_installed_packages,
+)
+from fissile.fetcher.worker import SMALL, SMALL_ARCHIVE, unpack_async
+from fissile.model.errors import Full, TooLarge
+from fissile.model.names import token
+from fissile.model.plans import Code, File
+from fissile.storage.archives import Archives
+from fissile.storage.archives.archives import check_digest, check_intact
+from fissile.storage.archives.files import save_chunks
 
 log = logging.getLogger(__name__)
 
 _UNFINISHED = "unfinished-"
-_TIDY_EVERY = 60
+_EVICT_EVERY = 60
 _HOUR = 3600
+
+
+class Parts(NamedTuple):
+    # What the entry point starts from: a folder, or a single file.
+    root: Path
+    # The same, but below any top folder.
+    project: Path
+    layer: Path | None
+    # The version that its build recorded, if any.
+    python: str
 
 
 class CodeCache:
@@ -44,19 +62,54 @@ class CodeCache:
         self._size_limit = size_limit
         self._lifetime = lifetime
         self._grace = grace
-        self._roots: dict[str, dict[str, Path]] = {}
+        self._roots: dict[str, dict[str, Parts]] = {}
         self._used: dict[str, float] = {}
         self._fetches: dict[str, asyncio.Task[None]] = {}
 
     async def get(self, code: Code) -> Path:
-        """A folder, or a single file."""
-        key = f"{code.digest}-packed" if code.keep_archive else code.digest
+        """A folder with the dependencies beside the source, or a single file."""
+        parts = await self.parts(code)
+        if parts.layer is None:
+            return parts.root
+        entry = self.entry_of(parts.root)
+        whole = entry / f"whole-{token(code.entrypoint)}"
+        if not whole.exists():
+            draft, source = self._scratch(), entry / "code" / layers.CODE
+            await asyncio.to_thread(layers.combine, source, parts.layer, draft, code.entrypoint)
+            # Fails only if another caller was quicker.
+            with suppress(OSError):
+                draft.rename(whole)
+        return await _root(whole, code.entrypoint, entry)
+
+    async def parts(self, code: Code) -> Parts:
+        """The code apart from its dependency layer, for a runtime that can take them so."""
+        key = _key(code)
         self._used[key] = time.time()
-        root = self._roots.get(key, {}).get(code.entrypoint)
-        if root and root.exists():
-            return root
+        parts = self._roots.get(key, {}).get(code.entrypoint)
+        if parts and parts.root.exists() and parts.layer is None:
+            return parts
+        tree, layer = await self.tree(code), None
+        entry = tree.parent
+        if digest := layers.layer_in_tree(tree):
+            tree, layer = tree / layers.CODE, await self.tree(Code(digest=digest))
+        project = innermost(tree)
+        root = await _root(tree, code.entrypoint, entry)
+        parts = Parts(root, project, layer, layers.python_needed_by(layer or project))
+        self._roots.setdefault(key, {})[code.entrypoint] = parts
+        return parts
+
+    async def file(self, file: File) -> Path:
+        code = Code(digest=file.digest, keep_archive=not file.unpack)
+        if file.url and not (self._folder / _key(code)).exists():
+            await self._archives.mirror(file.url, file.digest)
+        return await self.tree(code)
+
+    async def tree(self, code: Code) -> Path:
+        """The archive as it unpacks, with any top folder."""
         check_digest(code.digest)
+        key = _key(code)
         tree = self._folder / key / "code"
+        self._used[key] = time.time()
         if not tree.exists():
             if key not in self._fetches:
                 fetch = asyncio.create_task(self._fetch(code, key), name="cache.fetch")
@@ -65,11 +118,7 @@ class CodeCache:
             # One caller's timeout must not end the fetch that others wait for.
             await asyncio.shield(self._fetches[key])
             self._used[key] = time.time()
-        root = root_for_entrypoint(tree, code.entrypoint)
-        if is_wrapper(root):
-            root = await asyncio.to_thread(with_installed_packages, root, tree.parent)
-        self._roots.setdefault(key, {})[code.entrypoint] = root
-        return root
+        return tree
 
     def entry_of(self, code: Path) -> Path:
         """The folder around a path from `get`. What is derived from the code can go with it."""
@@ -78,7 +127,7 @@ class CodeCache:
     async def keep_tidy(self, in_use: Callable[[], Iterable[Path]]) -> None:
         """Evicts now and then, until cancelled."""
         while True:
-            await asyncio.sleep(_TIDY_EVERY)
+            await asyncio.sleep(_EVICT_EVERY)
             try:
                 await self.evict(in_use)
             except OSError as error:
@@ -90,7 +139,7 @@ class CodeCache:
         `in_use` gives the code of every running instance, as paths from `get` or links to them. It
         runs in a thread.
         """
-        entries = await asyncio.to_thread(self._survey, in_use)
+        entries = await asyncio.to_thread(self._scan, in_use)
         total = sum(size for _, size in entries.values())
         for key, (stamp, size) in sorted(entries.items(), key=lambda item: item[1]):
             idle = time.time() - max(stamp, self._used.get(key, 0))
@@ -98,10 +147,10 @@ class CodeCache:
                 total -= size
                 self._used.pop(key, None)
                 self._roots.pop(key, None)
-                doomed = (self._folder / key).rename(self._scratch())
-                await asyncio.to_thread(remove, doomed)
+                evicted = (self._folder / key).rename(self._scratch())
+                await asyncio.to_thread(remove, evicted)
 
-    def _survey(self, in_use: Callable[[], Iterable[Path]]) -> dict[str, tuple[float, int]]:
+    def _scan(self, in_use: Callable[[], Iterable[Path]]) -> dict[str, tuple[float, int]]:
         """When each entry was last used, infinity for now, and its size."""
         paths = [path.resolve() for path in in_use()]
         inside = [path for path in paths if self._folder in path.parents]
@@ -167,7 +216,7 @@ class CodeCache:
         check_intact(await save_chunks(chunks, archive), code.digest)
         size = archive.stat().st_size
         if not code.keep_archive:
-            size = await unpack_apart(archive, scratch / "code")
+            size = await unpack_async(archive, scratch / "code")
         await asyncio.to_thread(self._publish, scratch, key, size)
 
     def _publish(self, scratch: Path, key: str, size: int) -> None:
@@ -186,6 +235,17 @@ class CodeCache:
 
     def _scratch(self) -> Path:
         return self._folder / f"{_UNFINISHED}{secrets.token_hex(8)}"
+
+
+def _key(code: Code) -> str:
+    return f"{code.digest}-packed" if code.keep_archive else code.digest
+
+
+async def _root(tree: Path, entrypoint: str, entry: Path) -> Path:
+    root = root_for_entrypoint(tree, entrypoint)
+    if is_wrapper(root):
+        return await asyncio.to_thread(with_installed_packages, root, entry)
+    return root
 
 
 async def _chain(head: bytes, rest: AsyncIterator[bytes]) -> AsyncIterator[bytes]:

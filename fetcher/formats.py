@@ -11,11 +11,12 @@ import zlib
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from io import BufferedIOBase, BytesIO
 from pathlib import Path
 from typing import IO, Any, Literal, cast
 
-from fissile.bus.errors import Invalid, TooLarge
+from fissile.model.errors import Invalid, TooLarge
 
 Kind = Literal["file", "folder", "link", "hard link", "special"]
 
@@ -31,6 +32,7 @@ _LONGEST_LINK = 4096
 # Both libraries read an index or a header in one piece, however large it says that it is.
 _LARGEST_ZIP_INDEX = 64 << 20
 _LARGEST_TAR_READ = 16 << 20
+_MOST_HELD = 32 << 20
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,38 @@ def is_archive(path: Path) -> bool:
 def members(path: Path) -> Generator[Member]:
     with _reporting_damage():
         yield from _zip_members(path) if _head(path).startswith(_ZIP_STARTS) else _tar_members(path)
+
+
+@contextmanager
+def file_readers(
+    path: Path, wanted: Callable[[str], bool], largest: int
+) -> Iterator[dict[str, Callable[[], bytes] | None]]:
+    """Every file by name, with a way to read it if it is wanted and has at most `largest` bytes."""
+    readers: dict[str, Callable[[], bytes] | None] = {}
+    if not _head(path).startswith(_ZIP_STARTS):
+        # A tarball can be read only from its start.
+        room = _MOST_HELD
+        for member in members(path):
+            if member.kind != "folder":
+                text = member.read(largest + 1) if wanted(member.name) and room > 0 else b""
+                room -= len(text)
+                readers[member.name] = partial(bytes, text) if len(text) <= largest else None
+        yield readers
+        return
+
+    def read(info: zipfile.ZipInfo) -> bytes:
+        _check_readable(info)
+        with _reporting_damage(), archive.open(info) as content:
+            return content.read(largest)
+
+    with path.open("rb") as file:
+        with _reporting_damage():
+            archive = zipfile.ZipFile(cast(IO[bytes], _Guard(file, _LARGEST_ZIP_INDEX)))
+        for info in archive.infolist():
+            if not (name := _zip_name(info)).endswith(("/", "\\")):
+                fits = info.file_size <= largest and not stat.S_ISLNK(info.external_attr >> 16)
+                readers[name] = partial(read, info) if fits and wanted(name) else None
+        yield readers
 
 
 def _zip_members(path: Path) -> Iterator[Member]:

@@ -1,23 +1,20 @@
 """Zips a folder, so that the same files always give the same bytes."""
 
 import os
-import shutil
 import stat
-import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from fissile.bus.errors import Full, Invalid
 from fissile.fetcher.archives import check_archive
+from fissile.model.errors import Full, Invalid
+from fissile.service.zip_writer import ZipEntry, chunks_of, write_zip
 
 
 def pack(folder: Path, destination: Path, top: str = "") -> None:
     """Makes a zip that passes `check_archive`, with everything inside `top` if that is given."""
     folder = folder.resolve()
     try:
-        with zipfile.ZipFile(destination, "w") as archive:
-            for path in _walk(folder):
-                _add(archive, path, str(top / path.relative_to(folder)), folder)
+        write_zip(destination, (_entry(path, folder, top) for path in _walk(folder)))
     except UnicodeError as error:
         raise Invalid(f"a file's name is not UTF-8 ({error}); rename it") from error
     except PermissionError as error:
@@ -34,19 +31,15 @@ def _walk(folder: Path) -> Iterator[Path]:
             yield from _walk(path)
 
 
-def _add(archive: zipfile.ZipFile, path: Path, name: str, root: Path) -> None:
+def _entry(path: Path, root: Path, top: str) -> ZipEntry:
     status = path.lstat()
-    kind = stat.S_IFMT(status.st_mode)
-    info = zipfile.ZipInfo(f"{name}/" if kind == stat.S_IFDIR else name)
-    info.external_attr = (kind | (0o755 if status.st_mode & 0o111 else 0o644)) << 16
-    if kind == stat.S_IFREG:
-        info.compress_type, info.file_size = zipfile.ZIP_DEFLATED, status.st_size
-        with path.open("rb") as content, archive.open(info, "w") as member:
-            shutil.copyfileobj(content, member, 1 << 20)
-    elif kind == stat.S_IFLNK:
+    name = str(top / path.relative_to(root))
+    entry = ZipEntry(name, stat.S_IFMT(status.st_mode), bool(status.st_mode & 0o111))
+    if entry.file_type == stat.S_IFREG:
+        return entry._replace(content=chunks_of(path), size=status.st_size)
+    if entry.file_type == stat.S_IFLNK:
         target = path.readlink()
         if target.is_absolute() and target.is_relative_to(root):
             target = Path(os.path.relpath(target, path.parent))
-        archive.writestr(info, os.fsencode(target))
-    else:
-        archive.writestr(info, b"")
+        return entry._replace(content=[os.fsencode(target)])
+    return entry

@@ -5,17 +5,24 @@ from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
-from fissile.bus.errors import Invalid
+from fissile.model.errors import Invalid
 
 # Every pod's fetcher imports this file, and has no use for pydantic.
 if TYPE_CHECKING:
-    from fissile.bus.plans import Mount
+    from fissile.model.plans import Mount
+
+FILES_VARIABLE = "FISSILE_FILES_DIR"
 
 _VOLUMES = {"secret": "secrets", "configmap": "configs"}
 
 
 def code_name(environment_version: int) -> str:
     return "user" if environment_version == 1 else "deployarchive"
+
+
+def files_name(code_name: str) -> str:
+    """The folder of large files beside the code. In a shared pod, each function has its own."""
+    return "files" if code_name in ("user", "deployarchive") else f"{code_name}.files"
 
 
 def mounted_files(namespace: str, mount: "Mount", entries: Mapping[str, bytes]) -> dict[str, bytes]:

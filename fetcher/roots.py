@@ -12,7 +12,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-_NODE_SUFFIXES = (".js", ".mjs", ".cjs", "/index.js", "/package.json")
+_NODE_SUFFIXES = (".js", ".mjs", ".cjs", ".ts", "/index.js", "/index.ts", "/package.json")
 
 
 def root_for_entrypoint(tree: Path, entrypoint: str) -> Path:
@@ -25,6 +25,11 @@ def root_for_entrypoint(tree: Path, entrypoint: str) -> Path:
     # A Python package may get its function in ways that reading it does not show.
     first = re.split("[./]", entrypoint)[0]
     return next((inner.parent for inner in candidates[1:] if inner.name == first), candidates[-1])
+
+
+def innermost(tree: Path) -> Path:
+    """The project's own folder: below every folder that only wraps it."""
+    return list(_candidates(tree))[-1]
 
 
 def is_wrapper(folder: Path) -> bool:
@@ -74,7 +79,7 @@ def _candidates(folder: Path) -> Iterator[Path]:
 
 
 def _holds_entrypoint(root: Path, entrypoint: str) -> bool:
-    module, _, function = entrypoint.rpartition(".")
+    module, _, function = entrypoint.partition("#")[0].rpartition(".")
     python = module.replace(".", "/") or "main"
     node = entrypoint.removeprefix("./").partition(".")[0]
     files = [entrypoint, f"{python}.py", *(node + suffix for suffix in _NODE_SUFFIXES if node)]

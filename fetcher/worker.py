@@ -1,4 +1,4 @@
-"""Packs and unpacks apart from the event loop: what is large in a process, to spare the GIL."""
+"""Packs and unpacks off the event loop. Large archives go to a process, for the GIL."""
 
 import asyncio
 import os
@@ -7,9 +7,9 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from fissile.bus.errors import FissileError, Full, Invalid, TooLarge
 from fissile.fetcher.archives import Limits, check_archive, unpack
 from fissile.fetcher.packing import pack
+from fissile.model.errors import FissileError, Full, Invalid, TooLarge
 
 # By the exit status that stands for each.
 _ERRORS: dict[int, type[FissileError]] = {10: Invalid, 11: TooLarge, 12: Full}
@@ -19,21 +19,21 @@ SMALL_ARCHIVE = 512 << 10
 SMALL = Limits(size=4 << 20, entries=200)
 
 
-async def unpack_apart(archive: Path, destination: Path) -> int:
+async def unpack_async(archive: Path, destination: Path) -> int:
     if await asyncio.to_thread(_is_small, archive):
         with suppress(TooLarge):
             return await asyncio.to_thread(unpack, archive, destination, SMALL)
     return int(await _run("unpack", archive, destination))
 
 
-async def pack_apart(folder: Path, destination: Path, top: str = "") -> None:
+async def pack_async(folder: Path, destination: Path, top: str = "") -> None:
     if await asyncio.to_thread(_is_small, folder):
         await asyncio.to_thread(pack, folder, destination, top)
     else:
         await _run("pack", folder, destination, top)
 
 
-async def check_apart(archive: Path) -> None:
+async def check_async(archive: Path) -> None:
     if await asyncio.to_thread(_is_small, archive):
         with suppress(TooLarge):
             await asyncio.to_thread(check_archive, archive, SMALL)

@@ -1,3 +1,9 @@
 """Fissile runs functions when events arrive."""
 
+import sys
+
+from fissile.moved import MovedModules
+
 __version__ = "0.1.0"
+
+sys.meta_path.append(MovedModules())

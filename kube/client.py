@@ -1,29 +1,21 @@
-"""A small client for the API server. Objects are dicts, and failures are `FissileError`s."""
+"""Reads and writes the API server's objects. They are dicts, and failures are `FissileError`s."""
 
 import asyncio
-import logging
-import time
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass
-from typing import Any, Self
+from importlib import import_module
+from typing import TYPE_CHECKING, Self
 
-import aiohttp
-import orjson
-from yarl import URL
-
-from fissile import __version__
-from fissile.bus.errors import Invalid, NotFound, Unavailable
-from fissile.kube.credentials import Credentials, CredentialSource
-from fissile.kube.errors import Expired, error_from
+from fissile.kube.errors import Expired, decode
 from fissile.kube.kinds import Kind, Object
 from fissile.kube.settings import KubeSettings
+from fissile.model.errors import NotFound, Unavailable
 
-log = logging.getLogger(__name__)
+if TYPE_CHECKING:
+    from fissile.kube.connection import Connection
 
 _JSON = "application/json"
-_CREDENTIALS_LAST = 60.0
-_TIMEOUT = aiohttp.ClientTimeout(total=30, sock_connect=5)
 _DRY_RUN = {"dryRun": "All"}
 
 
@@ -60,36 +52,27 @@ class Listing:
 class Kube:
     """Made by `Kube.connect`, which sends nothing yet. For cluster-wide kinds, namespace is ""."""
 
-    def __init__(
-        self, session: aiohttp.ClientSession, source: CredentialSource, credentials: Credentials
-    ) -> None:
-        self._session = session
-        self._source = source
-        self._credentials = credentials
-        self._loaded_at = time.monotonic()
-        self._loading = asyncio.Lock()
+    def __init__(self, connection: "Connection") -> None:
+        self.connection = connection
 
     @classmethod
     @asynccontextmanager
     async def connect(cls, settings: KubeSettings) -> AsyncIterator[Self]:
-        source = CredentialSource(settings)
-        credentials = await source.load()
-        async with aiohttp.ClientSession(
-            # Each watch holds a connection, so a limit would starve calls.
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=80),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            headers={"User-Agent": f"fissile/{__version__}"},
-        ) as session:
-            yield cls(session, source, credentials)
+        # Only a process that uses a cluster pays for the `kubernetes` package, and off its loop.
+        await asyncio.to_thread(import_module, "fissile.kube.connection")
+        from fissile.kube.connection import Connection
+
+        async with aclosing(await Connection.open(settings)) as connection:
+            yield cls(connection)
 
     @property
     def server(self) -> str:
-        return self._credentials.server
+        return self.connection.server
 
     @property
     def namespace(self) -> str:
         """The pod's own, or the kubeconfig context's."""
-        return self._credentials.namespace
+        return self.connection.namespace
 
     async def get(self, kind: Kind, namespace: str, name: str, subresource: str = "") -> Object:
         return await self.call("GET", kind.path(namespace, name, subresource))
@@ -159,9 +142,9 @@ class Kube:
     ) -> Object:
         """A dict is a merge patch, and a list a JSON patch, whose failed `test` is `Invalid`."""
         merge = "strategic-merge" if strategic else "merge"
-        style = merge if isinstance(patch, dict) else "json"
+        style, body = (merge, patch) if isinstance(patch, dict) else ("json", list(patch))
         path = kind.path(namespace, name, subresource)
-        return await self.call("PATCH", path, patch, content_type=f"application/{style}-patch+json")
+        return await self.call("PATCH", path, body, content_type=f"application/{style}-patch+json")
 
     async def apply(
         self,
@@ -215,66 +198,10 @@ class Kube:
     ) -> Object:
         """Any request that is answered with an object. `path` is already quoted."""
         headers = {"Accept": accept, "Content-Type": content_type}
-        async with self.open(method, path, body, query=query, headers=headers) as response:
-            answer = _decode(await response.read())
+        async with self.connection.request(
+            method, path, body, query=query, headers=headers
+        ) as response:
+            answer = decode(await response.read())
         if not isinstance(answer, dict):
             raise Unavailable(f"{self.server} does not answer as a Kubernetes API server does")
         return answer
-
-    @asynccontextmanager
-    async def open(
-        self,
-        method: str,
-        path: str,
-        body: object = None,
-        *,
-        query: Mapping[str, str] | None = None,
-        headers: Mapping[str, str] | None = None,
-        timeout: aiohttp.ClientTimeout = _TIMEOUT,
-    ) -> AsyncIterator[aiohttp.ClientResponse]:
-        """A successful response, to be read as it comes: a watch, or a pod's log."""
-        credentials = await self._fresh_credentials()
-        sent = dict(headers or {})
-        if credentials.authorization:
-            sent["Authorization"] = credentials.authorization
-        try:
-            async with self._session.request(
-                method,
-                URL(credentials.server + path, encoded=True),
-                params=query,
-                data=None if body is None else orjson.dumps(body),
-                headers=sent,
-                ssl=credentials.tls,
-                server_hostname=credentials.server_name,
-                proxy=credentials.proxy,
-                timeout=timeout,
-                allow_redirects=False,
-            ) as response:
-                if response.status == 401:
-                    self._loaded_at -= _CREDENTIALS_LAST
-                if response.status >= 300:
-                    answer = _decode(await response.read())
-                    wait = response.headers.get("Retry-After", "")
-                    raise error_from(response.status, answer, wait)
-                yield response
-        except (aiohttp.ClientError, TimeoutError, ConnectionError) as error:
-            cause = str(error) or "it took too long"
-            raise Unavailable(f"Kubernetes at {self.server} did not answer: {cause}") from None
-
-    async def _fresh_credentials(self) -> Credentials:
-        if time.monotonic() - self._loaded_at >= _CREDENTIALS_LAST:
-            async with self._loading:
-                if time.monotonic() - self._loaded_at >= _CREDENTIALS_LAST:
-                    try:
-                        self._credentials = await self._source.load()
-                    except Invalid as error:
-                        log.warning("keeping the credentials that were read before: %s", error)
-                    self._loaded_at = time.monotonic()
-        return self._credentials
-
-
-def _decode(data: bytes) -> Any:
-    try:
-        return orjson.loads(data)
-    except orjson.JSONDecodeError:
-        return data[:1000].decode(errors="replace")

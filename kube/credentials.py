@@ -1,114 +1,93 @@
-"""Finds the API server's address, and what proves who we are."""
+"""Has the `kubernetes` package find the API server's address, and what proves who we are."""
 
-import asyncio
-import importlib
 import os
-import ssl
 from dataclasses import dataclass, field
 from pathlib import Path
-from types import SimpleNamespace
 
-from fissile.bus.errors import FissileError, Invalid
+from kubernetes.aio.client import Configuration
+from kubernetes.aio.config import ConfigException
+from kubernetes.aio.config.incluster_config import InClusterConfigLoader
+from kubernetes.aio.config.kube_config import KubeConfigLoader, KubeConfigMerger
+
 from fissile.kube.settings import KubeSettings
+from fissile.model.errors import Invalid
 
 
 @dataclass(frozen=True)
 class Credentials:
-    server: str
-    tls: ssl.SSLContext
-    authorization: str = field(default="", repr=False)
+    configuration: Configuration = field(repr=False)
     # The pod's own, or the context's.
-    namespace: str = "default"
-    server_name: str | None = None
-    proxy: str | None = None
+    namespace: str
+    # All but the token. Open connections may be used for as long as this stays the same.
+    transport: object = field(repr=False)
 
 
-class CredentialSource:
-    """Each `load` reads afresh, since tokens rotate."""
+async def load_credentials(settings: KubeSettings) -> Credentials:
+    """Reads them afresh, since tokens and certificates rotate. Raises `Invalid`."""
+    named = settings.kubeconfig or settings.kube_context
+    if os.environ.get("KUBERNETES_SERVICE_HOST") and not named:
+        return _of_pod(settings.service_account_dir)
+    return await _of_kubeconfig(settings)
 
-    def __init__(self, settings: KubeSettings) -> None:
-        self._settings = settings
-        self._tls: tuple[object, ssl.SSLContext] | None = None
 
-    async def load(self) -> Credentials:
-        chosen = self._settings.kubeconfig or self._settings.kube_context
-        host = os.environ.get("KUBERNETES_SERVICE_HOST")
-        return self._of_pod(host) if host and not chosen else await self._of_kubeconfig()
+def _of_pod(folder: Path) -> Credentials:
+    configuration = Configuration()
+    loader = InClusterConfigLoader(
+        str(folder / "token"),
+        str(folder / "ca.crt"),
+        # The loader's own refresh misses a new CA, and waits out its minute after a 401.
+        try_refresh_token=False,
+        environ={"KUBERNETES_SERVICE_PORT": "443", **os.environ},
+    )
+    try:
+        loader.load_and_set(configuration)
+        return _credentials(configuration, (folder / "namespace").read_text().strip())
+    except (ConfigException, OSError) as error:
+        raise Invalid(
+            f"cannot read the pod's service account in {folder}: {str(error).rstrip('.')}; "
+            "mount its token, or set FISSILE_KUBECONFIG"
+        ) from None
 
-    def _of_pod(self, host: str) -> Credentials:
-        folder = self._settings.service_account_dir
-        port = os.environ.get("KUBERNETES_SERVICE_PORT", "443")
-        try:
-            return Credentials(
-                server=f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}",
-                tls=self._context(str(folder / "ca.crt")),
-                authorization=f"Bearer {(folder / 'token').read_text().strip()}",
-                namespace=(folder / "namespace").read_text().strip(),
-            )
-        except OSError as error:
-            raise Invalid(
-                f"cannot read the pod's service account: {error}; mount its token, or set "
-                "FISSILE_KUBECONFIG"
-            ) from None
 
-    async def _of_kubeconfig(self) -> Credentials:
-        paths = self._settings.kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
-        try:
-            # It takes a second or more to import, which a pod never pays.
-            library = await asyncio.to_thread(
-                importlib.import_module, "kubernetes.aio.config.kube_config"
-            )
-        except ImportError:
-            raise FissileError(
-                "reading a kubeconfig needs an extra: pip install 'fissile[kubernetes]'"
-            ) from None
-        found = SimpleNamespace(api_key={})
-        try:
-            merged = library.KubeConfigMerger(paths).config
-            if merged is None:
-                raise Invalid("there is no such file")
-            loader = library.KubeConfigLoader(
-                merged, self._settings.kube_context or None, config_base_path=None
-            )
-            await loader.load_and_set(found)
-            given = vars(found)
-            files = (given.get(name) for name in ("ssl_ca_cert", "cert_file", "key_file"))
-            return Credentials(
-                server=found.host,
-                tls=self._context(*files, verify=given.get("verify_ssl", True)),
-                authorization=found.api_key.get("BearerToken", ""),
-                namespace=loader.current_context["context"].get("namespace") or "default",
-                server_name=given.get("tls_server_name"),
-                proxy=given.get("proxy"),
-            )
-        # The library lets all kinds of errors out for a malformed file.
-        except Exception as error:
-            # YAML's errors go on to quote the file, which holds credentials.
-            cause = str(error).partition("\n")[0]
-            raise Invalid(
-                f"cannot use the kubeconfig {paths}: {cause}; check that file, and the context "
-                "that --kube-context or FISSILE_KUBE_CONTEXT names"
-            ) from None
+async def _of_kubeconfig(settings: KubeSettings) -> Credentials:
+    paths = settings.kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
+    configuration = Configuration()
+    try:
+        merged = KubeConfigMerger(paths).config
+        if merged is None:
+            raise Invalid("there is no such file")
+        loader = KubeConfigLoader(merged, settings.kube_context or None, config_base_path=None)
+        await loader.load_and_set(configuration)
+        context = loader.current_context["context"]
+        user = merged["users"].get_with_name(context.get("user"), safe=True)
+        # The loader only logs a plugin's failure, and would go on as an anonymous user.
+        if user and "exec" in user["user"] and _is_anonymous(configuration):
+            command = user["user"]["exec"]["command"]
+            raise Invalid(f"its exec plugin {command!r} gave no credentials (the log says why)")
+        return _credentials(configuration, context.get("namespace") or "default")
+    # The library lets all kinds of errors out for a malformed file.
+    except Exception as error:
+        # YAML's errors go on to quote the file, which holds credentials.
+        cause = str(error).partition("\n")[0]
+        raise Invalid(
+            f"cannot use the kubeconfig {paths}: {cause}; check that file, and the context "
+            "that --kube-context or FISSILE_KUBE_CONTEXT names"
+        ) from None
 
-    def _context(
-        self,
-        authority: str | None,
-        certificate: str | None = None,
-        key: str | None = None,
-        *,
-        verify: bool = True,
-    ) -> ssl.SSLContext:
-        """The same object while the files are the same, since connections are pooled by it."""
-        contents = (verify, [Path(it).read_bytes() for it in (authority, certificate, key) if it])
-        if self._tls and self._tls[0] == contents:
-            return self._tls[1]
-        context = ssl.create_default_context(cafile=authority)
-        # Many clusters' authorities lack extensions that Python 3.13 asks for, and kubectl not.
-        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-        if not verify:
-            context.check_hostname = False
-            context.verify_mode = ssl.CERT_NONE
-        if certificate:
-            context.load_cert_chain(certificate, key)
-        self._tls = (contents, context)
-        return context
+
+def _is_anonymous(configuration: Configuration) -> bool:
+    return not (configuration.api_key or configuration.cert_file)
+
+
+def _credentials(configuration: Configuration, namespace: str) -> Credentials:
+    # A token's file often ends in a line break, which no header may hold.
+    configuration.api_key = {name: key.strip() for name, key in configuration.api_key.items()}
+    files = (configuration.ssl_ca_cert, configuration.cert_file, configuration.key_file)
+    transport = (
+        configuration.host,
+        configuration.proxy,
+        configuration.tls_server_name,
+        configuration.verify_ssl,
+        [path and Path(path).read_bytes() for path in files],
+    )
+    return Credentials(configuration, namespace, transport)

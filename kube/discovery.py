@@ -3,9 +3,9 @@
 import asyncio
 import difflib
 
-from fissile.bus.errors import FissileError, NotFound, Unavailable
 from fissile.kube.client import Kube
 from fissile.kube.kinds import Kind, Object, root_of
+from fissile.model.errors import FissileError, NotFound, Unavailable
 
 
 async def discover(kube: Kube, written: str) -> Kind:

@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from fissile.bus.errors import (
+import orjson
+
+from fissile.model.errors import (
     Conflict,
     FissileError,
     Forbidden,
@@ -39,14 +41,23 @@ _BY_CODE: dict[int, type[FissileError]] = {
 }
 
 
-def error_from(code: int, answer: Any, retry_after: str = "") -> FissileError:
-    """`answer` is a Status object, or whatever a proxy sent instead."""
+def decode(data: bytes) -> Any:
+    """JSON, or the start of whatever text a proxy sent instead."""
+    try:
+        return orjson.loads(data)
+    except orjson.JSONDecodeError:
+        return data[:1000].decode(errors="replace")
+
+
+def error_from(code: int, body: bytes, retry_after: str = "") -> FissileError:
+    """`body` is a Status object, or text."""
+    answer = decode(body)
     status = answer if isinstance(answer, dict) else {}
     cause = status.get("message") or (answer if isinstance(answer, str) else "").strip()[:200]
     message = f"Kubernetes: {cause or f'status {code}'}"
     details = status.get("details") or {}
     # The API server is behind the version asked for, as after etcd was restored from a backup.
-    if any(it.get("reason") == "ResourceVersionTooLarge" for it in details.get("causes") or ()):
+    if "Too large resource version" in message and code == 504:
         return Expired(message)
     if code == 429:
         seconds = int(retry_after) if retry_after.isdecimal() else details.get("retryAfterSeconds")

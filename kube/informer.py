@@ -5,12 +5,12 @@ import logging
 from collections.abc import Callable
 from contextlib import aclosing
 
-from fissile.bus.errors import FissileError, NotFound
-from fissile.kube.backoff import Backoff
 from fissile.kube.client import Kube, Selection
 from fissile.kube.errors import Expired
 from fissile.kube.kinds import Object
 from fissile.kube.watch import watch
+from fissile.model.errors import FissileError, NotFound
+from fissile.service.backoff import Backoff
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ class Informer:
         return self.items.get((namespace, name))
 
     async def run(self) -> None:
-        backoff = Backoff()
+        backoff = Backoff(jitter=0.25)
         while True:
             try:
                 version = await self._list()
@@ -72,11 +72,11 @@ class Informer:
                             kept = None if change.type == "DELETED" else self._trim(change.object)
                             self._set(key_of(change.object), kept)
             except Expired:
-                await backoff.pause()
+                await backoff.sleep()
             except FissileError as error:
                 self._report(error)
                 self.tried.set()
-                await backoff.pause(error)
+                await backoff.sleep(error)
 
     async def _list(self) -> str:
         listed: dict[Key, Object] = {}

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
-from fissile.bus.errors import Invalid
+from fissile.model.errors import Invalid
 
 Object = dict[str, Any]
 

@@ -2,7 +2,7 @@
 
 import re
 
-from fissile.bus.names import token
+from fissile.model.names import token
 
 _LONGEST = 63
 _CANNOT_BE_A_DOT = re.compile(r"_[-_]|-_")

@@ -1,33 +1,36 @@
-"""A watch that outlasts broken connections, and says when its history is gone."""
+"""A watch that outlasts broken connections, and says when its history is gone.
+
+The `kubernetes` package reads each connection, but the reconnecting is ours. Its own has no pause:
+it made about 450 requests a second to a server that ended each watch at once.
+"""
 
 import random
 import time
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, cast
 
 import aiohttp
-import orjson
 
-from fissile.bus.errors import Unavailable
-from fissile.kube.backoff import Backoff
 from fissile.kube.client import Kube, Selection
-from fissile.kube.errors import error_from
 from fissile.kube.kinds import Object
+from fissile.model.errors import Unavailable
+from fissile.service.backoff import Backoff
 
 # A connection that ends sooner counts as a failure.
 _HEALTHY_AFTER = 2.0
 # The server ends each watch after about this long, so a longer silence is a dead connection.
 _SECONDS_EACH = (60, 120)
 
+# A bookmark only moves the version on.
+ChangeType = Literal["ADDED", "MODIFIED", "DELETED", "BOOKMARK"]
 Report = Callable[[Unavailable | None], None]
 
 
 @dataclass(frozen=True)
 class Change:
-    # A bookmark only moves the version on.
-    type: Literal["ADDED", "MODIFIED", "DELETED", "BOOKMARK"]
+    type: ChangeType
     object: Object
 
     @property
@@ -43,7 +46,7 @@ async def watch(
     Outages go to `report`, which gets None at each connection, and are waited out. Raises
     `Expired` when the caller must list again, and `Forbidden`, `NotFound` or `Invalid`.
     """
-    backoff = Backoff()
+    backoff = Backoff(jitter=0.25)
     while True:
         started, problem = time.monotonic(), None
         try:
@@ -58,7 +61,7 @@ async def watch(
             backoff.reset()
             if not problem:
                 continue
-        await backoff.pause(problem)
+        await backoff.sleep(problem)
 
 
 async def _one_connection(
@@ -71,7 +74,7 @@ async def _one_connection(
         "allowWatchBookmarks": "true",
         "timeoutSeconds": str(seconds),
     }
-    async with kube.open(
+    async with kube.connection.request(
         "GET",
         selection.kind.path(selection.namespace),
         query=query,
@@ -79,22 +82,6 @@ async def _one_connection(
         timeout=aiohttp.ClientTimeout(connect=10, sock_read=seconds + 10),
     ) as response:
         report(None)
-        # aiohttp's own line reader has a limit that large objects exceed.
-        unfinished = bytearray()
-        async for chunk in response.content.iter_any():
-            unfinished += chunk
-            if b"\n" in chunk:
-                *lines, unfinished = unfinished.split(b"\n")
-                for line in filter(None, lines):
-                    yield _change(line)
-
-
-def _change(line: bytearray) -> Change:
-    try:
-        event = orjson.loads(line)
-        change_type, changed = event["type"], event["object"]
-    except (ValueError, KeyError, TypeError):
-        raise Unavailable("Kubernetes sent something that is not a watch event") from None
-    if change_type == "ERROR":
-        raise error_from(changed.get("code", 500), changed)
-    return Change(change_type, changed)
+        async with aclosing(kube.connection.events(response)) as events:
+            async for change_type, changed in events:
+                yield Change(cast(ChangeType, change_type), changed)

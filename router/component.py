@@ -6,24 +6,41 @@ from contextlib import suppress
 from pathlib import Path
 from typing import cast
 
+from pydantic import Field
+
 from fissile.bus.bus import Bus
 from fissile.bus.events.base import Done
 from fissile.bus.events.resources import PlansChanged
-from fissile.bus.kv import Mirror
-from fissile.bus.listening import listen, url_of
-from fissile.bus.plans import Alias, Lane, Plan, Redrive, Revision, Route, decode_plan, revision_key
-from fissile.bus.tasks import stop
-from fissile.bus.tls import server_context
+from fissile.bus.kv import WatchCache
+from fissile.model.plans import (
+    Alias,
+    EventSchema,
+    Lane,
+    Parking,
+    Plan,
+    Redrive,
+    Revision,
+    Route,
+    WorkflowPlan,
+    decode_plan,
+    revision_key,
+)
+from fissile.router.budget import DEFAULT_SIZE, Budget
 from fissile.router.dispatch.dispatcher import Dispatcher
 from fissile.router.instances.invoker import Invoker
 from fissile.router.proxy.login import Login, LoginSettings
 from fissile.router.proxy.proxy import Proxy
 from fissile.router.routes.table import RouteTable
+from fissile.service.listening import listen, url_of
+from fissile.service.tasks import stop
+from fissile.service.tls import server_context
 
 
 class Settings(LoginSettings):
+    # Where routes are served.
     router_host: str = "127.0.0.1"
     router_port: int = 8888
+    # Where functions call each other, with no login.
     internal_host: str = "127.0.0.1"
     internal_port: int = 8889
     # Listening sockets to use instead, inherited from the supervisor.
@@ -34,15 +51,19 @@ class Settings(LoginSettings):
     fan_out_port: int = 0
     # Where the CLI reaches the routers, if not at the address that they listen on.
     public_url: str = ""
+    # Serve /fission-function/ on the public port too.
     public_function_urls: bool = False
     # PEM files. With them the public port speaks HTTPS only.
     tls_cert: Path | None = None
+    # The private key for FISSILE_TLS_CERT.
     tls_key: Path | None = None
-    # Seconds for which a router that is told to stop serves on, until its load balancer knows.
+    # Seconds for which a stopping router keeps serving, with `Connection: close` on each response.
     router_notice: float = 0
     # Seconds that calls get to finish when the router is told to stop.
     router_grace: float = 3
-    # Off, no call is counted or recorded.
+    # Bytes of events, answers and async bodies that each router worker may hold.
+    router_buffer_bytes: int = Field(DEFAULT_SIZE, ge=1 << 20)
+    # If false, no call is counted or recorded.
     telemetry: bool = True
     # The controller sends spans there. Routers only need to know that it does.
     otlp_endpoint: str = ""
@@ -52,14 +73,15 @@ class Router:
     def __init__(self, settings: Settings, bus: Bus) -> None:
         self._settings = settings
         self._bus = bus
-        self._plans = Mirror(bus.plans, ">", decode_plan, self._on_plan, packed=True)
+        self._plans = WatchCache(bus.plans, ">", decode_plan, self._on_plan, packed=True)
         plans = self._plans.items
         self._routes = RouteTable()
-        self._invoker = Invoker(bus, plans)
+        self._invoker = Invoker(bus, plans, Budget(settings.router_buffer_bytes))
         self._invoker.recorder.enabled = settings.telemetry
         self._invoker.recorder.tracing = settings.telemetry and bool(settings.otlp_endpoint)
-        self._dispatcher = Dispatcher(bus, self._invoker, plans)
-        login = Login(settings, bus.seal) if settings.auth_password else None
+        self._invoker.driver.recorder.tracing = self._invoker.recorder.tracing
+        self._dispatcher = Dispatcher(bus, self._invoker, plans, self._plans.loaded)
+        login = Login(settings, bus.signer) if settings.auth_password else None
         self._proxy = Proxy(
             bus, self._invoker, self._routes, plans, settings.public_function_urls, login=login
         )
@@ -111,18 +133,29 @@ class Router:
     def _on_plan(self, key: str, old: Plan | None, new: Plan | None) -> None:
         match new or old:
             case Revision() as revision:
+                if isinstance(old, Revision) and old.keyspace:
+                    # Once no function uses a keyspace, it may be deleted and made anew.
+                    self._proxy.site.state.store.forget()
                 self._invoker.on_revision(key, cast(Revision | None, new))
                 self._dispatcher.on_revision(revision_key(revision.namespace, revision.name))
             case Alias() as alias:
                 self._dispatcher.on_revision(revision_key(alias.namespace, alias.function))
+            case WorkflowPlan() as workflow:
+                self._dispatcher.on_revision(revision_key(workflow.namespace, workflow.name))
             case Route() as route if new:
                 self._routes.put(route)
+                self._dispatcher.on_route(cast(Route | None, old), route)
             case Route() as route:
                 self._routes.remove(route)
+                self._dispatcher.on_route(route, None)
+            case EventSchema():
+                self._invoker.publish_sessions.schemas.note(old, new)
             case Lane():
                 self._dispatcher.on_lane(cast(Lane | None, old), cast(Lane | None, new))
             case Redrive() as redrive if new:
                 self._dispatcher.on_redrive(redrive)
+            case Parking() as parking:
+                self._dispatcher.refresh(parking.lane)
 
 
 async def run(settings: Settings, bus: Bus) -> None:

@@ -1,14 +1,21 @@
 import signal
 from contextlib import ExitStack
 
+import hypothesis
 import pytest
 
 from fissile.bus.bus import Bus, BusSettings
 from fissile.supervisor.nats_program import find
-from fissile.testing import Platform
+from tests.support.forked_cli import ForkingPlatform
 from tests.support.nats import NatsCluster, NatsServer
 
-pytest_plugins = ["tests.support.flow", "tests.support.kubernetes.fixtures", "tests.support.suite"]
+# A busy machine must not fail a property.
+hypothesis.settings.register_profile(
+    "untimed", deadline=None, suppress_health_check=[hypothesis.HealthCheck.too_slow]
+)
+hypothesis.settings.load_profile("untimed")
+
+pytest_plugins = ["tests.support.flow", "tests.support.suite"]
 
 # The platforms that are in use now, whose logs a failure shows.
 _platforms = []
@@ -53,7 +60,8 @@ async def bus(connect):
 @pytest.fixture(scope="module")
 def platform(nats_program, tmp_path_factory):
     """A running Fissile that a module's tests share. It has an environment named `python`."""
-    with Platform(tmp_path_factory.mktemp("platform"), "--nats-server", nats_program) as platform:
+    folder = tmp_path_factory.mktemp("platform")
+    with ForkingPlatform(folder, "--nats-server", nats_program) as platform:
         _platforms.append(platform)
         platform.cli("env", "create", "--name", "python", "--image", "fission/python-env")
         yield platform
@@ -67,7 +75,7 @@ def start_platform(nats_program, tmp_path_factory):
 
         def start(*flags, env=None):
             folder = tmp_path_factory.mktemp("platform")
-            platform = Platform(folder, "--nats-server", nats_program, *flags, env=env)
+            platform = ForkingPlatform(folder, "--nats-server", nats_program, *flags, env=env)
             _platforms.append(platform)
             stack.callback(_platforms.remove, platform)
             return stack.enter_context(platform)

@@ -1,56 +1,39 @@
-"""Tells the controller a trigger's conditions, until its status shows them."""
+"""Tells the controller a trigger's conditions."""
 
-import asyncio
-from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Literal
 
 from fissile.bus.bus import Bus
 from fissile.bus.events.resources import StatusReported
-from fissile.bus.resources.base import Resource, Status
-
-_REPEAT_AFTER = 5.0
+from fissile.model.resources.base import Resource, Status
 
 
 class Conditions:
-    def __init__(self, bus: Bus, types: tuple[str, ...], stored: Mapping[str, Any]) -> None:
+    def __init__(self, bus: Bus, types: tuple[str, ...]) -> None:
         self._bus = bus
         self._types = types
-        self._stored = stored
-        self._unconfirmed: dict[str, list[StatusReported]] = {}
+        self._sent: dict[str, tuple[str, str, str]] = {}
 
     def report(self, trigger: Resource, status: Status, reason: str, problem: str = "") -> None:
         truth: Literal["True", "False"] = "False" if problem else "True"
-        reports = [
-            StatusReported(
-                namespace=trigger.namespace,
-                plural=trigger.plural,
-                name=trigger.name,
-                uid=trigger.metadata.uid,
-                condition=condition,
-                status=truth,
-                reason=reason,
-                message=problem,
-            )
-            for condition in self._types
-        ]
-        self._send(trigger.key, status, reports)
+        wanted = (truth, reason, problem)
+        # Even if the status shows it already: an earlier report may still be on its way.
+        changed = self._sent.get(trigger.key) != wanted
+        self._sent[trigger.key] = wanted
+        for condition in self._types:
+            shown = status.condition(condition)
+            if changed or not shown or (shown.status, shown.reason, shown.message) != wanted:
+                self._bus.emit(
+                    StatusReported(
+                        namespace=trigger.namespace,
+                        plural=trigger.plural,
+                        name=trigger.name,
+                        uid=trigger.metadata.uid,
+                        condition=condition,
+                        status=truth,
+                        reason=reason,
+                        message=problem,
+                    )
+                )
 
     def forget(self, key: str) -> None:
-        self._unconfirmed.pop(key, None)
-
-    async def run(self) -> None:
-        """A report is lost while the controller or the bus is down."""
-        while True:
-            await asyncio.sleep(_REPEAT_AFTER)
-            for key, reports in list(self._unconfirmed.items()):
-                if trigger := self._stored.get(key):
-                    self._send(key, trigger.status, reports)
-
-    def _send(self, key: str, status: Status, reports: list[StatusReported]) -> None:
-        self.forget(key)
-        for report in reports:
-            shown = status.condition(report.condition)
-            wanted = (report.status, report.reason, report.message)
-            if shown is None or (shown.status, shown.reason, shown.message) != wanted:
-                self._bus.emit(report)
-                self._unconfirmed[key] = reports
+        self._sent.pop(key, None)

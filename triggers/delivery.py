@@ -1,11 +1,11 @@
 """The part of a lane that follows from the fields which all triggers share."""
 
-from fissile.bus.lanes.bridges import box_of
-from fissile.bus.plans import Lane, LaneKind, Retry, Source
-from fissile.bus.resources.base import Resource
-from fissile.bus.resources.delivery import Delivery
-from fissile.bus.resources.message_queue_trigger import MessageQueueTrigger
-from fissile.bus.targets import target_of
+from fissile.model.plans import Lane, LaneKind, Retry, Source
+from fissile.model.resources.base import Resource
+from fissile.model.resources.delivery import Delivery
+from fissile.model.resources.message_queue_trigger import MessageQueueTrigger
+from fissile.model.targets import target_of
+from fissile.storage.lanes.bridges import bridge_stream
 
 
 def plain_lane(
@@ -17,7 +17,7 @@ def plain_lane(
         trigger=trigger.name,
         id=lane_id,
         source=source,
-        target=target_of(trigger.namespace, spec.function_ref),
+        target=target_of(trigger.namespace, spec.function_ref, spec.run_id),
         retry=Retry(
             attempts=spec.attempts,
             base=spec.backoff_base_seconds,
@@ -44,12 +44,17 @@ def queue_lane(
                 "X-Fission-MQTrigger-RespTopic": spec.resp_topic,
                 "X-Fission-MQTrigger-ErrorTopic": spec.error_topic,
             },
-            "response_outbox": box_of(trigger, "respTopic") if "respTopic" in outside else None,
-            "error_outbox": box_of(trigger, "errorTopic") if "errorTopic" in outside else None,
+            "response_outbox": bridge_stream(trigger, "respTopic")
+            if "respTopic" in outside
+            else None,
+            "error_outbox": bridge_stream(trigger, "errorTopic")
+            if "errorTopic" in outside
+            else None,
             "filter": spec.filter,
             "ordered": bool(spec.ordered),
             "max_concurrency": spec.max_concurrency,
             "rate": spec.rate,
+            "flow": spec.flow,
             "batch_size": spec.batch_size if spec.batch_size > 1 else None,
             "batch_window": spec.batch_window_seconds,
         }

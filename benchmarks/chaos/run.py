@@ -3,29 +3,29 @@
 import asyncio
 import os
 import shlex
+import shutil
 import time
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 
-from benchmarks.chaos.audit import Observed, audit
+from benchmarks.chaos.audit import audit
 from benchmarks.chaos.faults import Faults
-from benchmarks.chaos.publishers import Accepted, Publishers
-from fissile.bus.bus import Bus, BusSettings
-from fissile.bus.errors import NotFound, Unavailable
-from fissile.bus.lanes.calls import Calls
-from fissile.bus.lanes.consumers import Lanes
-from fissile.bus.lanes.dead_letters import DeadLetters, Selection
-from fissile.bus.tasks import persist
-from fissile.bus.topics import topic_stream, topic_subject
+from benchmarks.chaos.observing import observe
+from benchmarks.chaos.operations import Operator
+from benchmarks.chaos.publishers import Publishers
+from fissile.client import Client
 from fissile.supervisor.nats_program import find
 from fissile.testing import Platform
 from tests.support.nats import NatsCluster
 
 _HERE = Path(__file__).parent
+SABOTAGES = ("early-ack", "blame-batch", "no-fence", "no-receipts", "early-release")
+# From this many events on, the faults wait while this share of the work has yet to begin.
+_LONG = 10_000
+_MOST_WAITING = 0.1
 
 
 @dataclass
@@ -35,8 +35,34 @@ class Report:
     dead: int
     runs: int
     repeats: int
+    counted: int
+    delayed: int
+    parked: int
+    # By how they ended.
+    sagas: Counter[str]
+    steps: int
+    # Those that began after they were recorded, also where an outage allows it.
+    steps_repeated: int
+    # How many events and sagas had begun to run when the last fault was over.
+    begun: tuple[int, int]
     faults: Counter[str]
+    operations: Counter[str]
     broken: list[str]
+
+
+class _Tally:
+    """How often a growing journal has these words so far."""
+
+    def __init__(self, journal: Path, words: bytes) -> None:
+        self._journal, self._words = journal, words
+        self._read = self._count = 0
+
+    def __call__(self) -> int:
+        with suppress(FileNotFoundError), self._journal.open("rb") as file:
+            file.seek(self._read)
+            self._count += file.read().count(self._words)
+            self._read = file.tell()
+        return self._count
 
 
 def run_chaos(
@@ -44,10 +70,12 @@ def run_chaos(
     *,
     events: int,
     kills: Sequence[str],
+    sagas: int = 0,
     freezes: Sequence[str] = (),
     seed: int = 1,
+    timeout: int = 3,
     clustered: bool = False,
-    early_ack: bool = False,
+    sabotage: Sequence[str] = (),
 ) -> Report:
     with ExitStack() as stack:
         flags, cluster = ["--router-workers", "2"], None
@@ -55,97 +83,86 @@ def run_chaos(
             cluster = NatsCluster(find().path, folder / "cluster")
             stack.callback(cluster.stop)
             flags += ["--nats-url", cluster.start().url]
-        env = {"PYTHONPATH": os.fspath(_HERE / "early_ack")} if early_ack else {}
+        env = {"PYTHONPATH": os.fspath(_HERE / "sabotage"), "CHAOS_SABOTAGE": " ".join(sabotage)}
+        env = (env if sabotage else {}) | {"SAGA_JOURNAL": f"{folder.absolute()}/saga-journal"}
         platform = stack.enter_context(Platform(folder, *flags, env=env))
-        journal = folder / "journal"
-        _deploy(platform, journal)
+        _deploy(platform, platform.folder / "journal", timeout)
+        if sagas:
+            platform.cli("deploy", "--no-check", shutil.copy(_HERE / "saga_app.py", folder))
 
         faults = Faults(platform, cluster, seed, kills, freezes)
-        publishers = Publishers(events, seed, faults.progress)
+        publishers = Publishers(platform, events, sagas, seed, faults.progress)
         url = cluster.url if cluster else platform.nats
 
-        async def storm() -> None:
-            await asyncio.gather(
-                asyncio.to_thread(faults.run), publishers.run(url, platform.router)
-            )
+        operator = Operator(platform, seed)
 
-        asyncio.run(storm())
-        observed = asyncio.run(_observe(platform.bus_url, publishers.accepted, journal))
+        events_begun = _Tally(platform.folder / "journal", b" starts ")
+        sagas_begun = _Tally(folder / "saga-journal", b" reserve starts ")
+
+        def progress() -> float:
+            if events < _LONG:
+                return publishers.sent()
+            # Or the faults would be over while most of the work still waited.
+            begun = min(events_begun() / events, sagas_begun() / sagas if sagas else 1)
+            return min(publishers.sent(), begun + _MOST_WAITING)
+
+        def inflict() -> float:
+            try:
+                faults.run(progress)
+            finally:
+                operator.stop.set()
+            return time.time()
+
+        async def storm() -> float:
+            threads = map(asyncio.to_thread, (inflict, operator.run))
+            try:
+                return (await asyncio.gather(*threads, publishers.run(url)))[0]
+            finally:
+                # Or an error would show only after the last fault.
+                faults.stop.set()
+
+        last_fault = asyncio.run(storm())
+        observed = asyncio.run(observe(platform.bus_url, publishers.accepted, platform.folder))
+    observed.outages = faults.outages
+    early = {it.event for it in observed.journal if it.time < last_fault and "/" in it.event}
+    ran = observed.sagas.values()
     return Report(
         accepted=len(publishers.accepted),
         ticks=len(observed.ticks),
         dead=len(observed.dead),
         runs=len(observed.runs),
         repeats=observed.repeats,
+        counted=sum(observed.counters.values()),
+        delayed=len(publishers.accepted.due),
+        parked=observed.parked,
+        sagas=Counter(saga.phase for saga in ran),
+        steps=sum(len(saga.recorded) for saga in ran),
+        steps_repeated=sum(len(saga.repeats()) for saga in ran),
+        begun=(len(early), sum(any(at < last_fault for _, at in it.started) for it in ran)),
         faults=faults.done,
+        operations=operator.done,
         broken=audit(publishers.accepted, observed),
     )
 
 
-def _deploy(platform: Platform, journal: Path) -> None:
+def _deploy(platform: Platform, journal: Path, timeout: int) -> None:
     platform.cli("env", "create", "--name", "python", "--image", "fission/python-env")
     function = ("--name", "chaos", "--env", "python", "--code", _HERE / "function.py")
-    platform.cli("fn", "create", *function, "--env-var", f"JOURNAL={journal}", "--concurrency", 24)
+    limits = ("--concurrency", 24, "--fntimeout", timeout, "--state")
+    platform.cli("fn", "create", *function, "--env-var", f"JOURNAL={journal}", *limits)
+    client = Client(platform.api, platform.token)
+    for name, controls in (
+        ("plain", {}),
+        ("ordered", {"ordered": True}),
+        ("batched", {"batchSize": 10, "batchWindow": "200ms"}),
+        ("replayed", {}),
+    ):
+        spec = {"topic": f"{name}.in", "respTopic": f"{name}.out", "functionref": {"name": "chaos"}}
+        spec |= {"backoffBase": "50ms", "backoffCap": "200ms", **controls}
+        kind = {"apiVersion": "fission.io/v1", "kind": "MessageQueueTrigger"}
+        client.create(kind | {"metadata": {"name": name}, "spec": spec})
     for trigger in (
         "route create --name chaos --url /chaos --method POST --invocation-mode async",
-        "mqt create --name plain --topic plain.in --resptopic plain.out",
-        "mqt create --name ordered --topic ordered.in --resptopic ordered.out --ordered",
         "tt create --name tick --cron '@every 1s' --catch-up all --resptopic ticks.out",
     ):
         platform.cli(*shlex.split(trigger), "--function", "chaos")
-
-
-async def _observe(url: str, accepted: Accepted, journal: Path) -> Observed:
-    async with Bus.connect(BusSettings(nats_url=url)) as bus:
-        await _wait_for_quiet(bus, time.time())
-        observed = await persist(lambda: _read_everything(bus, accepted), 120)
-    lines = await asyncio.to_thread(journal.read_text)
-    observed.runs = [(line.split()[0], line.split()[1]) for line in lines.splitlines()]
-    return observed
-
-
-async def _wait_for_quiet(bus: Bus, since: float) -> None:
-    """Until every event is settled, and the timer has caught up with the storm's end."""
-    lanes = Lanes(bus)
-
-    async def outstanding() -> dict[str, int]:
-        found = {
-            lane.key: (await lanes.progress(lane)).backlog
-            for lane in await lanes.of_trigger("*", "*", "*")
-            if lane.kind != "timer"
-        }
-        ticks = await _read_topic(bus, "ticks.out")
-        found["ticks"] = not ticks or datetime.fromisoformat(ticks[-1]).timestamp() < since
-        return {key: count for key, count in found.items() if count}
-
-    least, progressed = float("inf"), time.monotonic()
-    while left := await persist(outstanding, 120):
-        if sum(left.values()) < least:
-            least, progressed = sum(left.values()), time.monotonic()
-        if time.monotonic() - progressed > 90:
-            raise Unavailable(f"delivery has stopped, with {left} outstanding")
-        await asyncio.sleep(0.5)
-
-
-async def _read_everything(bus: Bus, accepted: Accepted) -> Observed:
-    results: dict[str, str | None] = {}
-    calls = Calls(bus)
-    for call in accepted.calls.values():
-        try:
-            result, body = await calls.result(call)
-        except NotFound:
-            continue
-        results[call] = body.decode() if result.state == "succeeded" else None
-    return Observed(
-        plain=await _read_topic(bus, "plain.out"),
-        ordered=await _read_topic(bus, "ordered.out"),
-        ticks=await _read_topic(bus, "ticks.out"),
-        dead=[(await each.payload()).decode() async for each in DeadLetters(bus).find(Selection())],
-        results=results,
-        runs=[],
-    )
-
-
-async def _read_topic(bus: Bus, topic: str) -> list[str]:
-    stored = bus.reader.scan(topic_stream(topic), topic_subject(topic))
-    return [event.data.decode() async for event in stored]

@@ -12,7 +12,7 @@ from benchmarks.events import bind, fill, jetstream, stored
 from benchmarks.growth.functions import update
 from benchmarks.load import go_program, paced
 from benchmarks.rig import Figure, deploy_many, running_fissile
-from fissile.bus.topics import topic_stream
+from fissile.storage.topics import topic_stream
 from fissile.testing import Platform
 
 SECONDS = int(os.environ.get("SOAK_SECONDS", "600"))

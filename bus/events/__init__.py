@@ -1,1 +1,1 @@
-"""Typed events. They are not stored: an event says where to look, and the state is in a bucket."""
+"""Typed events between components. An event says where to look; the state is in a bucket."""

@@ -1,10 +1,10 @@
 """Questions about outside brokers. Bridges answer."""
 
 from fissile.bus.events.base import Question
-from fissile.bus.record import Record
+from fissile.model.record import Record
 
-# Bytes of events in one message of an errand.
-LARGEST_ERRAND = 512 << 10
+# Bytes of events in one broker request, or one answer to it.
+MAX_REQUEST_BYTES = 512 << 10
 
 
 class Lags(Record):
@@ -26,7 +26,7 @@ class BrokerEvent(Record):
     key: str = ""
 
 
-class ErrandProgress(Record):
+class BrokerRequestProgress(Record):
     # False from the bridges that were not meant.
     mine: bool = False
     # A reading has fixed its starting point.
@@ -36,11 +36,11 @@ class ErrandProgress(Record):
     problem: str = ""
 
 
-class ErrandRequested(Question[ErrandProgress]):
+class ErrandRequested(Question[BrokerRequestProgress]):
     """Publishes `events` at a trigger's broker, or reads there. It is asked until it is done."""
 
     subject = "brokers.errand"
-    answer = ErrandProgress
+    answer = BrokerRequestProgress
 
     # The one bridge that is to do it.
     bridge: str

@@ -4,11 +4,16 @@ from fissile.bus.events.base import Done, Event, Question
 
 
 class BuildRequested(Event):
-    """A package's build status became pending. Builders look at it at once."""
+    """A package's build status became pending. The builder looks at it at once."""
 
     subject = "build.requested"
+    to = ("builder",)
 
     package: str
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        return self.subject, self.namespace, self.package
 
 
 class BuildStarted(Question[Done]):

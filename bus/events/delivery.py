@@ -1,7 +1,7 @@
 """Events about lanes and what they deliver."""
 
 from fissile.bus.events.base import Event, Question
-from fissile.bus.record import Record
+from fissile.model.record import Record
 
 
 class LaneActivity(Record):
@@ -10,6 +10,12 @@ class LaneActivity(Record):
     failures: int = 0
     # Why nothing moves, when that is so.
     waiting: str = ""
+    # That cause will not pass by itself.
+    stalled: bool = False
+    # One router at a time serves the lane, and it is not this one.
+    standby: bool = False
+    # The limit on all of its calls for which events wait now, in words.
+    limit: str = ""
 
 
 class LaneActivities(Record):

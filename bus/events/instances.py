@@ -1,23 +1,34 @@
 """Events between routers and the executor. Routers find instances in the `instances` bucket."""
 
 from fissile.bus.events.base import Event, Question
-from fissile.bus.record import Record
+from fissile.model.record import Record
+
+# A router that has died cannot withdraw its requests, so they lapse after this many seconds.
+REQUEST_LIFETIME = 60.0
 
 
 class SpecializeRequested(Event):
     """Calls wait at a router, which wants `wanted` instances of the revision in all.
 
-    It is repeated while they wait. For `onceOnly` functions an instance serves only the router
-    that asked for it, and `wanted` counts that router's instances.
+    It stays stored until the router sends another number, or 0 to withdraw it. For `onceOnly`
+    functions an instance serves only the router that asked for it, and `wanted` counts that
+    router's instances.
     """
 
     subject = "instance.requested"
+    to = ("executor",)
 
     function: str
     version: str = ""
     revision: str
     router: str
     wanted: int
+    # False from the routers of release 0.1, which repeat a request and never withdraw it.
+    standing: bool = False
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        return self.subject, self.router, self.namespace, self.function, self.version
 
 
 class SpecializeFailed(Event):
@@ -27,6 +38,8 @@ class SpecializeFailed(Event):
     """
 
     subject = "instance.refused"
+    to = ("controller",)
+    to_each = ("router",)
 
     function: str
     version: str = ""
@@ -37,27 +50,42 @@ class SpecializeFailed(Event):
     detail: str = ""
     retry_after: float
 
+    @property
+    def key(self) -> tuple[str, ...]:
+        return _load_key(self.namespace, self.function, self.revision)
+
 
 class InstanceReady(Event):
     """An instance has loaded its function and is recorded as ready."""
 
     subject = "instance.ready"
+    to = ("controller",)
 
     function: str
     revision: str
     instance: str
 
+    @property
+    def key(self) -> tuple[str, ...]:
+        return _load_key(self.namespace, self.function, self.revision)
+
+
+def _load_key(namespace: str, function: str, revision: str) -> tuple[str, ...]:
+    """Of a revision's loads, good or bad, only the latest matters to its status."""
+    return "load", namespace, function, revision
+
 
 class InstanceAbandoned(Event):
     """A router will not use this instance again, and has no other call in it.
 
-    The executor ends it at once. It is repeated until the instance's record is gone.
+    The executor ends it at once. A "fenced" one may have calls, and is drained first.
     """
 
     subject = "instance.abandoned"
+    to = ("executor",)
 
     instance: str
-    # "timeout", "unreachable", or "used" for `onceOnly`.
+    # "timeout", "unreachable", "fenced", or "used" for `onceOnly`.
     reason: str
 
 
@@ -85,6 +113,18 @@ class InstanceGone(Event):
     reason: str
 
 
+class MemoryUsed(Record):
+    # Bytes by instance, with its child processes. Pods are left out.
+    instances: dict[str, int] = {}
+
+
+class MemoryRequested(Question[MemoryUsed]):
+    """Someone wants to see how much memory instances use. The executor answers."""
+
+    subject = "instance.memory"
+    answer = MemoryUsed
+
+
 class Tapped(Event):
     """The instances that a router used since its last tap, or uses now.
 
@@ -92,6 +132,7 @@ class Tapped(Event):
     """
 
     subject = "instance.tapped"
+    periodic = True
 
     router: str
     instances: tuple[str, ...]

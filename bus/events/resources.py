@@ -28,6 +28,7 @@ class StatusReported(Event):
     """A component saw a resource's condition. The controller writes it into the status."""
 
     subject = "status.reported"
+    to = ("controller",)
 
     plural: str
     name: str
@@ -37,11 +38,16 @@ class StatusReported(Event):
     reason: str
     message: str = ""
 
+    @property
+    def key(self) -> tuple[str, ...]:
+        return self.subject, self.uid, self.namespace, self.plural, self.name, self.condition
+
 
 class TopicsChanged(Question[Done]):
-    """A topic was created or deleted. The topic trigger answers once wildcards have followed."""
+    """A topic was created, changed or deleted. The topic trigger answers once plans follow."""
 
     subject = "topics.changed"
+    to = ("topic", "janitor")
     answer = Done
 
     topic: str

@@ -1,7 +1,7 @@
-"""Questions about calls. Routers answer."""
+"""Questions about calls. Routers answer, and so does the component `workflows`."""
 
 from fissile.bus.events.base import Question
-from fissile.bus.record import Record
+from fissile.model.record import Record
 
 
 class Reported(Record):

@@ -9,11 +9,12 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 
-from fissile.bus.builds import LOG_END, LOG_START, log_subject
 from fissile.bus.bus import Bus
-from fissile.bus.errors import FissileError
-from fissile.bus.resources.package import Package
-from fissile.bus.tasks import persist, stop
+from fissile.model.errors import FissileError
+from fissile.model.resources.package import Package
+from fissile.service.tasks import persist, stop
+from fissile.storage.archives.downloads import without_credentials
+from fissile.storage.builds import LOG_END, LOG_START, log_subject
 
 log = logging.getLogger(__name__)
 
@@ -25,13 +26,8 @@ TAIL = 48 << 10
 _MESSAGE_SIZE = 64 << 10
 _LONGEST_WORD = 4096
 _LAST_WORD = re.compile(r"\S*")
-_CREDENTIALS = re.compile(r"://(?:[^/\s:]{0,256}:(?!\d+/)\S{0,2048}|[^/\s]{0,2048})@")
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-?]{0,32}[@-~]")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
-
-
-def without_credentials(text: str) -> str:
-    return _CREDENTIALS.sub("://***@", text)
 
 
 class BuildLog:

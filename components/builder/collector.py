@@ -11,13 +11,13 @@ from contextlib import suppress
 import orjson
 
 from fissile.bus import layout
-from fissile.bus.archives import Archives
-from fissile.bus.builds import log_subject
 from fissile.bus.bus import Bus
-from fissile.bus.errors import FissileError, Invalid
-from fissile.bus.resources.fields import decode_base64
-from fissile.bus.resources.package import Package
 from fissile.components.builder.results import results_bucket
+from fissile.model.errors import FissileError, Invalid
+from fissile.model.resources.fields import decode_base64
+from fissile.model.resources.package import Package
+from fissile.storage.archives import Archives
+from fissile.storage.builds import log_subject
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +34,7 @@ class Collector:
         self._archives = archives
         self._grace = grace
         self._unused_since: dict[str, float] = {}
+        self._layers: dict[str, str] = {}
 
     async def run(self) -> None:
         while True:
@@ -46,7 +47,9 @@ class Collector:
     async def collect(self, now: float) -> None:
         """An archive goes once it was neither used nor uploaded for a whole grace period."""
         stored = {archive.digest for archive in await self._archives.list()}
-        unused = stored - await self._in_use()
+        # A layer outlasts every archive that names it, so that none is ever left incomplete.
+        self._layers = {digest: await self._layer_of(digest) for digest in stored}
+        unused = stored - await self._in_use() - set(self._layers.values())
         self._unused_since = {digest: self._unused_since.get(digest, now) for digest in unused}
         for digest, since in self._unused_since.items():
             if now - since >= self._grace:
@@ -56,6 +59,11 @@ class Collector:
                     log.info("collected archive %s (%d bytes)", digest, archive.size)
         await self._archives.sweep(now - max(self._grace, _STALLED_UPLOAD))
         await self._drop_orphaned_logs()
+
+    async def _layer_of(self, digest: str) -> str:
+        if digest in self._layers:
+            return self._layers[digest]
+        return await self._archives.layer_of(digest)
 
     async def _in_use(self) -> set[str]:
         """Goes by the stored text, so a field that this release does not know still counts."""

@@ -3,17 +3,15 @@
 import asyncio
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pydantic import Field
 
-from fissile.bus import plugins
-from fissile.bus.archives import Archives, StorageSettings
 from fissile.bus.bus import Bus
 from fissile.bus.events.builds import BuildRequested
 from fissile.bus.leases import Lease
-from fissile.bus.resources.package import Package
-from fissile.bus.tasks import stop, together
 from fissile.components.builder.collector import Collector
+from fissile.components.builder.layered_runner import LayeredRunner
 from fissile.components.builder.manager import Manager
 from fissile.components.builder.pipeline import Pipeline
 from fissile.components.builder.process_runner import ProcessRunner
@@ -23,11 +21,19 @@ from fissile.components.builder.sources import Sources
 from fissile.components.builder.workspaces import Workspaces
 from fissile.kube.pods.settings import PodSettings
 from fissile.kube.settings import KubeSettings
+from fissile.model.resources.package import Package
+from fissile.service import entry_points
+from fissile.service.isolation import IsolationSettings
+from fissile.service.tasks import stop, together
+from fissile.storage.archives import Archives, StorageSettings
+
+if TYPE_CHECKING:
+    from fissile.components.builder.pod_runner import PodRunner
 
 _LEASE_CHECK = 0.25
 
 
-class Settings(StorageSettings, KubeSettings):
+class Settings(StorageSettings, KubeSettings, IsolationSettings):
     # With these, builds run in pods.
     pods: PodSettings | None = None
     # A plug-in, by its name in the group `fissile.builders`.
@@ -35,6 +41,7 @@ class Settings(StorageSettings, KubeSettings):
     data_dir: Path
     # Seconds for one build, from fetching its source to storing its result.
     build_timeout: float = Field(default=1800, gt=0)
+    # Builds at once: half of the cores, and at least 2. Others stay pending.
     parallel_builds: int = Field(default_factory=lambda: max(2, (os.cpu_count() or 1) // 2), ge=1)
     # Seconds for which an archive is kept while nothing refers to it.
     archive_grace: float = Field(default=3600, gt=0)
@@ -49,21 +56,27 @@ async def run(settings: Settings, bus: Bus) -> None:
 
     limit = settings.max_archive_bytes
     async with PodRunner.open(settings, settings.pods, bus, lease, limit) as pods:
-        await together({"builder.pods": pods.tend(), "builder": _serve(settings, bus, lease, pods)})
+        await together(
+            {"builder.pods": pods.keep_pools(), "builder": _serve(settings, bus, lease, pods)}
+        )
 
 
-async def _serve(settings: Settings, bus: Bus, lease: Lease, runner: Runner | None) -> None:
+async def _serve(settings: Settings, bus: Bus, lease: Lease, pods: "PodRunner | None") -> None:
     archives = Archives(bus, settings)
     workspaces = Workspaces(settings.data_dir / "builds")
     machine = dict(os.environ)
-    runner = runner or ProcessRunner(machine)
+    results = Results(bus, archives)
+    runner: Runner = pods or ProcessRunner(machine, settings.hidden)
     if settings.builder:
-        runner = plugins.load("fissile.builders", settings.builder, "FISSILE_BUILDER")(runner)
+        # A plug-in may look into a result or change it, so it gets the whole as one file.
+        runner = entry_points.load("fissile.builders", settings.builder, "FISSILE_BUILDER")(runner)
+    else:
+        runner = LayeredRunner(runner, archives, results, pods.has_our_image if pods else None)
     pipeline = Pipeline(
         archives,
         Sources(archives, machine),
         runner,
-        Results(bus, archives),
+        results,
         workspaces,
         settings.build_timeout,
     )
@@ -74,7 +87,7 @@ async def _serve(settings: Settings, bus: Bus, lease: Lease, runner: Runner | No
 
     async def work() -> None:
         await workspaces.clear()
-        async with asyncio.TaskGroup() as tasks:
+        async with bus.own_queue("builder"), asyncio.TaskGroup() as tasks:
             tasks.create_task(manager.run(), name="builder.manager")
             collector = Collector(bus, archives, settings.archive_grace)
             tasks.create_task(collector.run(), name="builder.collector")

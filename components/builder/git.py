@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from fissile.bus.errors import Invalid
 from fissile.components.builder.processes import inherited_variables, run_process
+from fissile.model.errors import Invalid
 
 _OWN_VARIABLES = ("SSH_AUTH_SOCK", "GIT_SSH_COMMAND", "GIT_CONFIG_GLOBAL")
 _LONGEST_OUTPUT = 4096

@@ -4,7 +4,6 @@ Standard input is a socket to the builder: an order comes in, and a report goes 
 however the builder dies. Starts by file path.
 """
 
-import ctypes
 import errno
 import json
 import os
@@ -14,10 +13,13 @@ import subprocess
 import sys
 import threading
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import psutil
+
+from fissile.service import mounts
 
 _NICENESS = 10
 _PR_SET_CHILD_SUBREAPER = 36
@@ -28,7 +30,10 @@ def main() -> None:
     os.nice(_NICENESS)
     if sys.platform == "linux":
         # Keeps hold of children that leave the group and lose their parent, as daemons do.
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        mounts.prctl(_PR_SET_CHILD_SUBREAPER, 1)
+    view = order.pop("view")
+    if view and view["hidden"] and not mounts.refusal(partial(_isolate, **view)):
+        _isolate(**view)
     # A script's `kill 0` is meant for its own children. Unlike ignoring, this is not inherited.
     signal.signal(signal.SIGTERM, lambda *_: None)
     threading.Thread(target=_run, kwargs=order, daemon=True).start()
@@ -37,6 +42,14 @@ def main() -> None:
     while _kill_descendants():
         pass
     os.killpg(0, signal.SIGKILL)
+
+
+def _isolate(hidden: list[str], kept: list[str]) -> None:
+    # The builder's working folder may be among the hidden.
+    os.chdir("/")
+    mounts.enter_namespace()
+    mounts.hide(hidden, kept)
+    mounts.drop_privileges()
 
 
 def _run(command: list[str], folder: str, variables: dict[str, str]) -> None:

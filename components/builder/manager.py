@@ -6,16 +6,17 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-from fissile.bus.builds import build_inputs, needs_work
 from fissile.bus.bus import Bus
-from fissile.bus.errors import Unavailable
 from fissile.bus.events.builds import BuildFinished, BuildStarted
-from fissile.bus.kv import Mirror
-from fissile.bus.resources.environment import Environment
-from fissile.bus.resources.package import Package
-from fissile.bus.tasks import persist, stop
+from fissile.bus.kv import WatchCache
+from fissile.bus.layout import MEMBER_LIFETIME
 from fissile.components.builder.build_log import BuildLog
 from fissile.components.builder.pipeline import Pipeline
+from fissile.model.errors import Unavailable
+from fissile.model.resources.environment import Environment
+from fissile.model.resources.package import Package
+from fissile.service.tasks import persist, stop
+from fissile.storage.builds import build_inputs, needs_work
 
 log = logging.getLogger(__name__)
 
@@ -50,8 +51,8 @@ class Manager:
         self._changed: dict[str, asyncio.Event] = {}
 
     async def run(self) -> None:
-        packages = Mirror(self._bus.resources, "packages.>", _if_unbuilt, self._on_package)
-        environments = self._bus.resources.mirror(
+        packages = WatchCache(self._bus.resources, "packages.>", _if_unbuilt, self._on_package)
+        environments = self._bus.resources.watch(
             "environments.>", Environment, self._on_environment
         )
         self._running = True
@@ -70,7 +71,7 @@ class Manager:
             self._changed[key].set()
         elif self._running:
             self._changed[key] = asyncio.Event()
-            self._tasks[key] = asyncio.create_task(self._tend(key), name=f"builder.{key}")
+            self._tasks[key] = asyncio.create_task(self._reconcile(key), name=f"builder.{key}")
 
     def _on_package(self, key: str, old: Package | None, new: Package | None) -> None:
         if new or key in self._changed:
@@ -80,7 +81,7 @@ class Manager:
         for changed in self._changed.values():
             changed.set()
 
-    async def _tend(self, key: str) -> None:
+    async def _reconcile(self, key: str) -> None:
         changed = self._changed[key]
         while True:
             changed.clear()
@@ -117,7 +118,7 @@ class Manager:
             await stop(build)
 
     async def _wanted(self, key: str) -> _Job | None:
-        """Read afresh, as a mirror may not yet show that a build has just finished."""
+        """Read afresh, as the cache may not yet show that a build has just finished."""
         resources = self._bus.resources
         package = await persist(partial(resources.get, key, Package))
         if package is None or not needs_work(package):
@@ -155,9 +156,11 @@ class Manager:
     async def _report(self, question: BuildStarted | BuildFinished) -> bool:
         """Waits for a controller, however long that takes. Whether it took the report."""
         while True:
-            with suppress(Unavailable):
-                if given := (await self._bus.ask(question, "controller")).given:
-                    break
+            if self._bus.members.live("controller"):
+                with suppress(Unavailable):
+                    answers = await self._bus.ask(question, "controller", timeout=MEMBER_LIFETIME)
+                    if given := answers.given:
+                        break
             await asyncio.sleep(_PAUSE / 10)
         if all(answer.problem for answer in given):
             log.info("a report on %s was turned down: %s", question.package, given[0].problem)

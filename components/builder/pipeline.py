@@ -5,19 +5,19 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
-from fissile.bus.archives import Archives
-from fissile.bus.builds import build_command, build_recipe, remote_deployment
-from fissile.bus.errors import FissileError, Invalid, NotFound
-from fissile.bus.resources.archive import Archive
-from fissile.bus.resources.environment import Environment
-from fissile.bus.resources.package import Package
-from fissile.bus.tasks import persist
 from fissile.components.builder.build_log import BuildLog
 from fissile.components.builder.results import Result, Results, result_key
 from fissile.components.builder.runner import Order, Runner, split_command
-from fissile.components.builder.sources import PATIENCE, Sources
+from fissile.components.builder.sources import BUS_TIMEOUT, Sources
 from fissile.components.builder.workspaces import Workspaces
-from fissile.fetcher.worker import check_apart, pack_apart, unpack_apart
+from fissile.fetcher.worker import check_async, pack_async, unpack_async
+from fissile.model.errors import FissileError, Invalid, NotFound
+from fissile.model.resources.archive import Archive
+from fissile.model.resources.environment import Environment
+from fissile.model.resources.package import Package
+from fissile.service.tasks import persist
+from fissile.storage.archives import Archives
+from fissile.storage.builds import build_command, build_recipe, remote_deployment
 
 log = logging.getLogger(__name__)
 
@@ -70,12 +70,12 @@ class Pipeline:
         archive = source.path
         if source.commit:
             # Git stamps an archive with the time, which would make the same code a new revision.
-            await unpack_apart(source.path, tree := folder / "tree")
+            await unpack_async(source.path, tree := folder / "tree")
             if tree.is_dir():
-                await pack_apart(tree, archive := folder / "deployment")
+                await pack_async(tree, archive := folder / "deployment")
         else:
-            await check_apart(archive)
-        outcome.digest = await persist(lambda: self.archives.put_file(archive), PATIENCE)
+            await check_async(archive)
+        outcome.digest = await persist(lambda: self.archives.put_file(archive), BUS_TIMEOUT)
         build_log.say(f"Stored as {outcome.digest}")
 
     async def _build(
@@ -98,15 +98,15 @@ class Pipeline:
         outcome.commit = source.commit
         recipe = build_recipe(package, environment)
         key = result_key(package.namespace, [source.identity, recipe, self.runner.identity])
-        if earlier := await persist(lambda: self.results.find(key), PATIENCE):
+        if earlier := await persist(lambda: self.results.find(key), BUS_TIMEOUT):
             build_log.say("Source, builder and command are unchanged. Reusing this build:")
             build_log.write(earlier.log.encode())
             outcome.digest = earlier.digest
             return
         order = Order(source.path, command, environment, folder)
         built = await self.runner.run(order, build_log)
-        digest = await persist(lambda: self.archives.put_file(built), PATIENCE)
+        digest = await persist(lambda: self.archives.put_file(built), BUS_TIMEOUT)
         build_log.say(f"Built {digest}")
         result = Result(digest=digest, log=build_log.summary())
-        await persist(lambda: self.results.keep(key, result), PATIENCE)
+        await persist(lambda: self.results.keep(key, result), BUS_TIMEOUT)
         outcome.digest = digest

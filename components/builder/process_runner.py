@@ -4,18 +4,22 @@ import asyncio
 import signal
 import sys
 import sysconfig
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from fissile import __version__
-from fissile.bus.errors import Invalid
-from fissile.bus.resources.environment import Environment
 from fissile.components.builder.build_log import BuildLog
 from fissile.components.builder.processes import inherited_variables, run_process
 from fissile.components.builder.runner import DEFAULT_COMMAND, Order
 from fissile.components.builder.toolchain import default_build, make_toolchain
-from fissile.fetcher.roots import root_for_command
-from fissile.fetcher.worker import check_apart, pack_apart, unpack_apart
+from fissile.environments.python.fissile_layers import PYTHON_FILE
+from fissile.environments.python.fissile_manifests import ManifestError, read_manifest
+from fissile.fetcher.pythons import OWN, Python, choose_python, python_for_image
+from fissile.fetcher.roots import innermost, root_for_command
+from fissile.fetcher.worker import check_async, pack_async, unpack_async
+from fissile.model.errors import Invalid
+from fissile.model.resources.environment import Environment
 
 _FIXED_VARIABLES = {
     # Keeps standard output in order with standard error.
@@ -33,7 +37,8 @@ _FIXED_VARIABLES = {
 class ProcessRunner:
     identity = f"{__version__} {sys.implementation.cache_tag} {sysconfig.get_platform()}"
 
-    def __init__(self, machine: Mapping[str, str]) -> None:
+    def __init__(self, machine: Mapping[str, str], hidden: Sequence[str] = ()) -> None:
+        self._hidden = hidden
         self._variables = inherited_variables(machine) | _FIXED_VARIABLES
 
     async def run(self, order: Order, build_log: BuildLog) -> Path:
@@ -46,7 +51,8 @@ class ProcessRunner:
             )
         source, output, temporary = folder / "src", folder / "deploy", folder / "tmp"
         top = await _unpack_source(order, source)
-        programs = await asyncio.to_thread(make_toolchain, folder / "tools", script)
+        python = await asyncio.to_thread(_python_for, source, environment)
+        programs = await asyncio.to_thread(make_toolchain, folder / "tools", script, python)
         temporary.mkdir()
         variables = self._variables | _own_variables(environment, build_log)
         variables |= {
@@ -57,7 +63,8 @@ class ProcessRunner:
         }
         build_log.say(f"Running {' '.join(order.command)}")
         working = source if source.is_dir() else source.parent
-        if status := await run_process(order.command, working, variables, build_log.write):
+        view = {"hidden": self._hidden, "kept": [str(folder.resolve())]}
+        if status := await run_process(order.command, working, variables, build_log.write, view):
             ending = f"was ended by a signal ({signal.strsignal(-status)})" if status < 0 else ""
             raise Invalid(f"{order.command[0]} {ending or f'exited with status {status}'}")
         if await asyncio.to_thread(_is_empty, output):
@@ -66,18 +73,28 @@ class ProcessRunner:
                 'with `cp -r "$SRC_PKG" "$DEPLOY_PKG"`'
             )
         if output.is_file():
-            await check_apart(output)
+            await check_async(output)
             return output
-        # A top folder goes back on, because entry points may name it.
-        top = "" if environment.spec.keep_archive else top
-        await pack_apart(output, folder / "deployment", top)
+        if python != OWN:
+            (innermost(output) / PYTHON_FILE).write_text(python.series)
+        await pack_async(output, folder / "deployment", top if order.keeps_top_folder else "")
         return folder / "deployment"
+
+
+def _python_for(source: Path, environment: Environment) -> Python:
+    spec = environment.spec
+    if not spec.is_python or spec.runtime.command:
+        return OWN
+    # The default build reports a faulty manifest, and a script of the user's may not need it.
+    with suppress(ManifestError):
+        return choose_python(read_manifest(source).requires_python, spec.python)
+    return python_for_image(spec.python)
 
 
 async def _unpack_source(order: Order, source: Path) -> str:
     """Returns the top folder that it took off. Its name may hold spaces, and SRC_PKG must not."""
     tree = order.folder / "unpacked"
-    await unpack_apart(order.source, tree)
+    await unpack_async(order.source, tree)
     root = root_for_command(tree, order.command)
     root.rename(source)
     return "/".join(root.relative_to(tree).parts)

@@ -14,12 +14,12 @@ from typing import IO
 
 import orjson
 
-from fissile.bus.errors import FissileError, Invalid
-from fissile.bus.tasks import stop
+from fissile.model.errors import FissileError, Invalid
+from fissile.service.tasks import stop
 
 _GUARD = Path(__file__).with_name("guard.py")
 _INHERITED = re.compile(
-    r"PATH|HOME|USER|LOGNAME|LANG|LC_\w+|TZ|XDG_(CONFIG|CACHE)_\w+|LD_LIBRARY_PATH|NETRC|PIP_\w+"
+    r"PATH|HOME|USER|LOGNAME|LANG|LC_\w+|TZ|XDG_(CONFIG|CACHE)_\w+|LD_LIBRARY_PATH|NETRC|(PIP|UV)_\w+"
     r"|(?i:(https?|all|no)_proxy)|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE"
     r"|(?i:npm_config_\w+)|GO(ROOT|PATH|FLAGS|CACHE|MODCACHE|TOOLCHAIN|PRIVATE|(NO)?(PROXY|SUMDB))"
     r"|NODE_EXTRA_CA_CERTS|GIT_SSL_CA(INFO|PATH)|LOCPATH|LOCALE_ARCHIVE"
@@ -47,8 +47,12 @@ async def run_process(
     folder: Path,
     variables: Mapping[str, str],
     on_output: Callable[[bytes], None],
+    view: Mapping[str, Sequence[str]] | None = None,
 ) -> int:
-    """Returns the exit status, or minus a signal. Both outputs share one pipe, so keep order."""
+    """Returns the exit status, or minus a signal. Both outputs share one pipe, so keep order.
+
+    `view` has the arguments of `mounts.hide`, which applies where the system allows it.
+    """
     ours, theirs = socket.socketpair()
     with ours:
         with theirs:
@@ -57,7 +61,7 @@ async def run_process(
         pump = asyncio.create_task(_pump(guard.stdout, on_output), name="builder.output")
         try:
             order = {"command": list(command), "folder": str(folder), "variables": dict(variables)}
-            answer = await _converse(ours, orjson.dumps(order) + b"\n")
+            answer = await _exchange(ours, orjson.dumps(order | {"view": view}) + b"\n")
         finally:
             # The guard takes this, like the builder's death, as the order to end everything.
             with suppress(OSError):
@@ -82,7 +86,7 @@ def _start_guard(line: socket.socket) -> subprocess.Popen[bytes]:
     )
 
 
-async def _converse(line: socket.socket, order: bytes) -> bytes:
+async def _exchange(line: socket.socket, order: bytes) -> bytes:
     loop = asyncio.get_running_loop()
     line.setblocking(False)
     answer = b""

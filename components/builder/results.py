@@ -4,15 +4,19 @@ import hashlib
 
 import orjson
 
-from fissile.bus.archives import Archives
 from fissile.bus.bus import Bus
 from fissile.bus.kv import Bucket
-from fissile.bus.record import Record
+from fissile.model.record import Record
+from fissile.storage.archives import Archives
 
 
 class Result(Record):
     digest: str
     log: str
+    # For a dependency layer: the source's paths that were installed, and whether as editable.
+    local: dict[str, bool] = {}
+    # For a dependency layer: the names that can be imported from it.
+    modules: tuple[str, ...] = ()
 
 
 def results_bucket(bus: Bus) -> Bucket:

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from fissile.bus.errors import Invalid
-from fissile.bus.resources.environment import Environment
 from fissile.components.builder.build_log import BuildLog
+from fissile.environments.python.fissile_manifests import Manifest, ManifestError, read_manifest
+from fissile.model.errors import Invalid
+from fissile.model.resources.environment import Environment
 
 DEFAULT_COMMAND = "build"
+LAYER_COMMAND = (DEFAULT_COMMAND, "--dependencies")
 
 _SHELL_SYNTAX = re.compile(r"[;&$()<>|`\n\0]")
 
@@ -22,6 +24,11 @@ class Order:
     environment: Environment
     # For the runner's own use. It is removed afterwards.
     folder: Path
+
+    @property
+    def keeps_top_folder(self) -> bool:
+        """Whether the source's top folder goes back on the result. Entry points may name it."""
+        return not self.environment.spec.keep_archive and self.command != LAYER_COMMAND
 
 
 class Runner(Protocol):
@@ -43,3 +50,10 @@ def split_command(command: str) -> tuple[str, ...]:
         )
     program, *arguments = command.split() or [DEFAULT_COMMAND]
     return (DEFAULT_COMMAND if program == "/build" else program, *arguments)
+
+
+def manifest_of(project: Path) -> Manifest:
+    try:
+        return read_manifest(project)
+    except ManifestError as error:
+        raise Invalid(str(error)) from None

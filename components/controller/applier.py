@@ -2,15 +2,11 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 
-from fissile.bus.archives import Archives
 from fissile.bus.bus import Bus
-from fissile.bus.errors import Conflict, FissileError, Full, Unavailable
 from fissile.bus.events.builds import BuildRequested
-from fissile.bus.resources.message_queue_trigger import MessageQueueTrigger
-from fissile.bus.resources.package import Package
-from fissile.bus.topics import Topics
 from fissile.components.controller.admission.changes import (
     Change,
     Deletion,
@@ -21,11 +17,20 @@ from fissile.components.controller.admission.changes import (
 )
 from fissile.components.controller.admission.code import CodeCheck
 from fissile.components.controller.admission.drafting import admit
+from fissile.components.controller.admission.pending_events import PendingEventsCheck
+from fissile.components.controller.backlogs import BacklogGuard
 from fissile.components.controller.barrier import Barrier
 from fissile.components.controller.catalog import Draft, topics_of
 from fissile.components.controller.reconciler import plan_of
 from fissile.components.controller.replays import StartingPoints
+from fissile.components.controller.rollouts import Outcome, Rollouts
 from fissile.components.controller.store import Store
+from fissile.model.errors import Conflict, FissileError, Full, Unavailable
+from fissile.model.resources.function import Function
+from fissile.model.resources.message_queue_trigger import MessageQueueTrigger
+from fissile.model.resources.package import Package
+from fissile.storage.archives import Archives
+from fissile.storage.topics import Topics
 
 log = logging.getLogger(__name__)
 
@@ -33,27 +38,36 @@ _MOST_ROUNDS = 20
 
 
 class Applier:
-    def __init__(self, bus: Bus, store: Store, archives: Archives, barrier: Barrier) -> None:
+    def __init__(
+        self, bus: Bus, store: Store, archives: Archives, barrier: Barrier, rollouts: Rollouts
+    ) -> None:
         self._bus = bus
         self._store = store
         self._archives = archives
         self._barrier = barrier
+        self._rollouts = rollouts
         self._topics = Topics(bus)
+        self.backlogs = BacklogGuard(bus)
         self._starts = StartingPoints(bus, store)
 
     async def apply(
-        self, writes: Sequence[Write], deletions: Sequence[Deletion] = (), dry_run: bool = False
+        self,
+        writes: Sequence[Write],
+        deletions: Sequence[Deletion] = (),
+        dry_run: bool = False,
+        check: bool = True,
     ) -> Verdict:
-        """Raises `Refusal` for a request that cannot stand."""
-        code = CodeCheck(self._archives, dry_run)
+        """Raises `Refusal` for a request that cannot stand, and `NotServing` for a failed load."""
+        code = CodeCheck(self._archives, dry_run, check)
+        pending = PendingEventsCheck(self._bus)
         # Reading archives can take a while, so the first look is without the lock.
-        verdict = await self._admit(writes, deletions, code)
+        verdict = await self._admit(writes, deletions, code, pending)
         topics: list[str] = []
         if verdict.steps and not dry_run:
             await self._store_literals(verdict.steps)
             async with self._store.lock:
                 for rounds_left in reversed(range(_MOST_ROUNDS)):
-                    verdict = await self._admit(writes, deletions, code)
+                    verdict = await self._admit(writes, deletions, code, pending)
                     topics += await self._create_topics(verdict.steps)
                     try:
                         await self._commit(verdict.steps)
@@ -65,11 +79,23 @@ class Applier:
         verdict.warnings += code.warnings
         if not dry_run:
             written = [change.subject for change in verdict.steps]
-            verdict.warnings += await self._barrier.after_writing(written, topics)
+            replaced = [change.old for change in verdict.steps if change.old]
+            named = [it.new for it in verdict.writes if isinstance(it.new, Function | Package)]
+            outcome = Outcome()
+            # The barrier meets the same outage, and says so.
+            with suppress(Full, Unavailable):
+                outcome = await self._rollouts.after_writing([*named, *written], check)
+            verdict.warnings += await self._barrier.after_writing(written, topics, replaced)
+            verdict.warnings += outcome.warnings
+            outcome.raise_failures()
         return verdict
 
     async def _admit(
-        self, writes: Sequence[Write], deletions: Sequence[Deletion], code: CodeCheck
+        self,
+        writes: Sequence[Write],
+        deletions: Sequence[Deletion],
+        code: CodeCheck,
+        pending: PendingEventsCheck,
     ) -> Verdict:
         await self._store.sync()
         verdict, draft = await self._draft(writes, deletions)
@@ -77,6 +103,8 @@ class Applier:
             if change.new:
                 with blaming(change.item):
                     self._store.check_size(change.new, plan_of(change.new, draft))
+        verdict.warnings += await self.backlogs.check(verdict.steps, only_deletes=not writes)
+        verdict.warnings += await pending.run(verdict.steps, draft)
         await code.run(verdict.steps, draft)
         return verdict
 

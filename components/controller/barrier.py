@@ -1,48 +1,61 @@
 """Read your writes: waits until triggers and routers act on what was written."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from itertools import starmap
 
 from fissile.bus.bus import Answers, Bus
-from fissile.bus.errors import Full, Unavailable
 from fissile.bus.events.base import Done, Question
 from fissile.bus.events.resources import PlansChanged, ResourceChanged, TopicsChanged
-from fissile.bus.resources.base import Resource
-from fissile.components.controller.reconciler import LANE_KINDS, Reconciler
+from fissile.components.controller.reconciler import Reconciler
+from fissile.model.errors import Full, Unavailable
+from fissile.model.resources.base import Resource
 
-_OTHER_ROLES = {"watch": "kubewatcher"}
+# It makes the further writes that follow from some, and returns warnings.
+Follower = Callable[[Sequence[Resource]], Awaitable[list[str]]]
 
 
 class Barrier:
-    def __init__(self, bus: Bus, reconciler: Reconciler) -> None:
+    def __init__(
+        self, bus: Bus, reconciler: Reconciler, followers: Sequence[Follower] = ()
+    ) -> None:
         self._bus = bus
         self._reconciler = reconciler
-        # Each makes the further writes that follow from some, and returns warnings.
-        self.followers: list[Callable[[Sequence[Resource]], Awaitable[list[str]]]] = []
+        self._followers = followers
 
     async def after_writing(
-        self, written: Sequence[Resource], topics: Iterable[str] = ()
+        self,
+        written: Sequence[Resource],
+        topics: Iterable[str] = (),
+        replaced: Iterable[Resource] = (),
     ) -> list[str]:
-        """Returns the warnings for the caller. `topics` were created or deleted."""
+        """Returns the warnings for the caller.
+
+        `topics` were written or deleted. `replaced` are earlier versions of what was written,
+        whose owners may have to let go.
+        """
         try:
-            warnings = [text for follow in self.followers for text in await follow(written)]
-            return warnings + await self._wait(written, topics)
+            warnings = [text for follow in self._followers for text in await follow(written)]
+            return warnings + await self._wait(written, topics, replaced)
         except (Full, Unavailable) as error:
             return [f"the change is stored, and takes effect when this has passed: {error}"]
 
-    async def _wait(self, written: Sequence[Resource], topics: Iterable[str]) -> list[str]:
+    async def _wait(
+        self, written: Sequence[Resource], topics: Iterable[str], replaced: Iterable[Resource]
+    ) -> list[str]:
         await self._reconciler.settle()
-        # A trigger's role has the name of its kind of lane, except in `_OTHER_ROLES`.
-        questions: dict[str, list[Question[Done]]] = {role: [] for role in LANE_KINDS.values()}
+        former_owners = {resource.key: resource.owners for resource in replaced}
+        questions: defaultdict[str, list[Question[Done]]] = defaultdict(list)
         questions["topic"] += [TopicsChanged(topic=topic) for topic in topics]
         for resource in written:
             event = ResourceChanged(
                 namespace=resource.namespace, plural=resource.plural, name=resource.name
             )
-            if role := LANE_KINDS.get(type(resource)):
+            roles = {*resource.owners, *former_owners.get(resource.key, ())}
+            for role in sorted(roles):
                 questions[role].append(event)
-            else:
+            if not roles:
                 self._bus.emit(event)
         warnings: list[str] = []
         if any(questions.values()):
@@ -60,7 +73,7 @@ class Barrier:
             if silent:
                 self._bus.emit(question)
                 continue
-            answers = await self._bus.ask(question, _OTHER_ROLES.get(role, role))
+            answers = await self._bus.ask(question, role)
             warnings += _warnings(answers)
             silent = bool(answers.silent)
             if not answers.given and not silent and isinstance(question, ResourceChanged):

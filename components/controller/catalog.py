@@ -5,30 +5,36 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Protocol, TypeVar, cast
 
-from fissile.bus.names import has_wildcard
-from fissile.bus.resources.base import Resource
-from fissile.bus.resources.canary import CanaryConfig
-from fissile.bus.resources.configuration import ConfigMap, Secret
-from fissile.bus.resources.environment import Environment
-from fissile.bus.resources.function import Function
-from fissile.bus.resources.http_trigger import HTTPTrigger
-from fissile.bus.resources.kinds import BY_KIND
-from fissile.bus.resources.message_queue_trigger import MessageQueueTrigger
-from fissile.bus.resources.package import Package
-from fissile.bus.resources.references import FunctionRef
-from fissile.bus.resources.time_trigger import TimeTrigger
-from fissile.bus.resources.versions import DIGEST_PREFIX, FunctionAlias, FunctionVersion
-from fissile.bus.resources.watch_trigger import KubernetesWatchTrigger
+from fissile.model.names import APP_LABEL, has_wildcard
+from fissile.model.resources.base import Resource
+from fissile.model.resources.canary import CanaryConfig
+from fissile.model.resources.configuration import ConfigMap, Secret
+from fissile.model.resources.environment import Environment
+from fissile.model.resources.function import Function
+from fissile.model.resources.http_trigger import HTTPTrigger
+from fissile.model.resources.kinds import BY_KIND
+from fissile.model.resources.message_queue_trigger import MessageQueueTrigger
+from fissile.model.resources.package import Package
+from fissile.model.resources.references import FunctionRef
+from fissile.model.resources.topic_schema import TopicSchema
+from fissile.model.resources.trigger import EventTrigger, Trigger
+from fissile.model.resources.versions import DIGEST_PREFIX, FunctionAlias, FunctionVersion
+from fissile.model.resources.workflow import Workflow
 
 R = TypeVar("R", bound=Resource)
 
 WILDCARD_LINK = "wildcard"
+TOOLS_LINK = "tools"
 
 _VARIABLE_NAME = re.compile(r"\{[-.\w]+(?=[:}])")
 
 
 def topic_link(topic: str) -> str:
     return f"topic {topic}"
+
+
+def tool_link(name: str) -> str:
+    return f"tool {name}"
 
 
 def archive_link(digest: str) -> str:
@@ -47,8 +53,10 @@ def topics_of(resource: Resource) -> set[str]:
     match resource:
         case MessageQueueTrigger(spec=spec) if spec.built_in:
             named = [spec.topic, *spec.outputs.values()]
-        case TimeTrigger() | MessageQueueTrigger() | KubernetesWatchTrigger():
+        case EventTrigger():
             named = [*resource.spec.outputs.values()]
+        case TopicSchema():
+            named = [resource.spec.topic]
         case FunctionVersion():
             return topics_of(resource.as_function())
         case Function():
@@ -63,16 +71,24 @@ def trigger_key(canary: CanaryConfig) -> str:
 
 
 def references_of(resource: Resource) -> list[FunctionRef]:
-    """A trigger's function, or those that hear of a function's async calls."""
+    """A trigger's function, a workflow's, or those that hear of a function's async calls."""
     match resource:
-        case HTTPTrigger() | TimeTrigger() | MessageQueueTrigger() | KubernetesWatchTrigger():
+        case Trigger():
             return [resource.spec.function_ref]
+        case Workflow():
+            return resource.spec.references
         case Function():
             policy = resource.spec.invocation
             return [
                 to.function for to in (policy.on_success, policy.on_failure) if to and to.function
             ]
     return []
+
+
+def callees_of(reference: FunctionRef) -> list[tuple[type[Function | Workflow], str]]:
+    if reference.workflow:
+        return [(Workflow, reference.workflow)]
+    return [(Function, name) for name in reference.names]
 
 
 def release_links(resource: Resource) -> set[str]:
@@ -96,6 +112,7 @@ def _needs_of(function: Function) -> Iterator[str]:
     yield Environment.key_for(namespace, spec.environment.name)
     yield from (Secret.key_for(namespace, name) for name in spec.secret_names)
     yield from (ConfigMap.key_for(namespace, name) for name in spec.config_map_names)
+    yield from (archive_link(file.digest) for file in spec.files)
 
 
 def links_of(resource: Resource) -> Iterator[str]:
@@ -111,6 +128,8 @@ def links_of(resource: Resource) -> Iterator[str]:
             yield from _needs_of(resource.as_function())
             yield Function.key_for(namespace, resource.spec.function_name)
             yield archive_link(resource.spec.package_digest.removeprefix(DIGEST_PREFIX))
+            if resource.own_package:
+                yield Package.key_for(namespace, resource.own_package)
         case FunctionAlias():
             yield Function.key_for(namespace, resource.spec.function_name)
         case CanaryConfig() if resource.status.status == "pending":
@@ -120,11 +139,15 @@ def links_of(resource: Resource) -> Iterator[str]:
             archives = (resource.spec.source, resource.spec.deployment)
             digests = [resource.status.archive, *(a.stored_digest for a in archives if a)]
             yield from (archive_link(digest) for digest in digests if digest)
-        case HTTPTrigger() | TimeTrigger() | MessageQueueTrigger() | KubernetesWatchTrigger():
-            names = resource.spec.function_ref.names
-            yield from (Function.key_for(namespace, name) for name in names)
+        case Workflow() | Trigger():
+            for reference in references_of(resource):
+                yield from (kind.key_for(namespace, name) for kind, name in callees_of(reference))
+    if isinstance(resource, Function) and resource.tool_name:
+        yield from (TOOLS_LINK, tool_link(resource.tool_name))
     if isinstance(resource, HTTPTrigger):
         yield route_link(resource)
+        if signature := resource.spec.signature:
+            yield Secret.key_for(namespace, signature.secret)
     if isinstance(resource, MessageQueueTrigger) and has_wildcard(resource.spec.topic):
         yield WILDCARD_LINK
 
@@ -141,12 +164,20 @@ class Lookup(Protocol):
 class Index:
     """Of resources that someone else keeps, and who calls `note` after each change."""
 
-    def __init__(self, items: Mapping[str, Resource]) -> None:
-        self.on_kubernetes = False
+    def __init__(self, items: Mapping[str, Resource], on_kubernetes: bool = False) -> None:
+        self.on_kubernetes = on_kubernetes
         self.items = items
         self._users: defaultdict[str, set[str]] = defaultdict(set)
+        # The keys of each app's parts, by its namespace and name.
+        self.apps: dict[tuple[str, str], set[str]] = {}
 
     def note(self, key: str, old: Resource | None, new: Resource | None) -> None:
+        if old and (app := old.metadata.labels.get(APP_LABEL)):
+            self.apps[old.namespace, app].discard(key)
+            if not self.apps[old.namespace, app]:
+                del self.apps[old.namespace, app]
+        if new and (app := new.metadata.labels.get(APP_LABEL)):
+            self.apps.setdefault((new.namespace, app), set()).add(key)
         for link in {*links_of(old)} if old else ():
             self._users[link].discard(key)
             if not self._users[link]:
@@ -163,11 +194,20 @@ class Index:
         keys = (key for key in sorted(self._users.get(link, ())) if key.startswith(prefix))
         return cast(list[R], [self.items[key] for key in keys])
 
-    def each(self, kind: type[R], namespace: str | None = None) -> Iterator[R]:
+    def addresses(self, kind: type[Resource] = Resource) -> list[tuple[str, str]]:
+        """Namespaces and names, which take no decoding."""
+        parts = (key.split(".", 2) for key in self.items)
+        return [(it[1], it[2]) for it in parts if kind is Resource or it[0] == kind.plural]
+
+    def keys(self, kind: type[R], namespace: str | None = None, app: str = "") -> Iterator[str]:
         """By namespace and name. What is deleted before its turn is left out."""
         prefix = f"{kind.plural}." if namespace is None else kind.key_for(namespace, "")
-        keys = [key for key in self.items if key.startswith(prefix)]
-        for key in sorted(keys, key=lambda key: key.split(".", 2)):
+        parts = (key for (_, name), keys in self.apps.items() if name == app for key in keys)
+        keys = [key for key in (parts if app else self.items) if key.startswith(prefix)]
+        return (key for key in sorted(keys, key=lambda key: key.split(".", 2)) if key in self.items)
+
+    def each(self, kind: type[R], namespace: str | None = None) -> Iterator[R]:
+        for key in self.keys(kind, namespace):
             if isinstance(found := self.items.get(key), kind):
                 yield found
 

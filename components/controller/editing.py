@@ -1,17 +1,30 @@
 """Reads the files in a package's archive, and makes the archive again with some of them changed."""
 
+import re
 import stat
-import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path, PurePosixPath
 
-from fissile.bus.errors import Invalid, NotFound
-from fissile.fetcher.formats import Member, is_archive, members
+from fissile.components.controller.admission.modules import NodeModules, PythonModules
+from fissile.fetcher.formats import Member, file_readers, is_archive, members
+from fissile.model.errors import Invalid, NotFound
+from fissile.model.resources.environment import EnvironmentSpec
+from fissile.service.zip_writer import CHUNK, ZipEntry, write_zip
 
 LARGEST_FILE = 1 << 20
 MOST_FILES = 2000
-_CHUNK = 1 << 20
+_FILE_TYPES = {"file": stat.S_IFREG, "folder": stat.S_IFDIR, "link": stat.S_IFLNK}
+_PATH = re.compile(r"[^\\:\x00-\x1f\ud800-\udfff]{1,255}")
+
+
+@dataclass(frozen=True)
+class Edits:
+    changed: Mapping[str, str] = field(default_factory=dict)
+    added: Mapping[str, str] = field(default_factory=dict)
+    removed: frozenset[str] = frozenset()
 
 
 def list_files(archive: Path, lone_name: str) -> list[str]:
@@ -33,29 +46,90 @@ def read_text(archive: Path, name: str) -> str | None:
     return None
 
 
-def rewrite(archive: Path, lone_name: str, texts: Mapping[str, str], result: Path) -> None:
-    """An archive of any format becomes a zip. Its other members stay as they are."""
-    for name, text in texts.items():
+def entry_file(archive: Path, environment: EnvironmentSpec, entrypoint: str) -> str:
+    """The file that a function starts in, or "" if that cannot be told."""
+    if not is_archive(archive):
+        return ""
+    with file_readers(archive, lambda it: it.endswith((".go", "package.json")), LARGEST_FILE) as it:
+        if environment.is_python:
+            along = PythonModules(it).entered_by(entrypoint.replace(":", "."))[1]
+            return along[-1] if along else ""
+        if environment.language == "node":
+            return next(iter(NodeModules(it).entered_by(entrypoint)[1]), "")
+        if entrypoint in it:
+            return entrypoint
+        declares = re.compile(
+            rb"(?m)^(func|var) %s\b" % re.escape((entrypoint or "Handler").encode())
+        )
+        # The shortest path first, since vendored code may declare the same name.
+        files = ((name, it[name]) for name in sorted(it, key=len))
+        return next((name for name, read in files if read and declares.search(read())), "")
+
+
+def packaged_name(lone_name: str, environment: EnvironmentSpec, entrypoint: str) -> str:
+    """What a single file must be called once it has company, for its function to start in it."""
+    if environment.is_python:
+        module = entrypoint.replace(":", ".").rpartition(".")[0] or "main"
+        return f"{module.replace('.', '/')}.py"
+    if environment.language == "node":
+        ending = PurePosixPath(lone_name).suffix or ".js"
+        return (entrypoint.removeprefix("./").partition(".")[0] or "index") + ending
+    if environment.language in ("go", "wasm"):
+        return lone_name if lone_name.endswith(".go") else "main.go"
+    if not entrypoint:
+        raise Invalid(f"set the function's entry point to {lone_name} before you add a file")
+    return entrypoint
+
+
+def rewrite(archive: Path, lone_name: str, edits: Edits, result: Path) -> None:
+    """An archive of any format becomes a zip, and so does a single file that gains another."""
+    is_lone = not is_archive(archive)
+    if is_lone:
+        names = {lone_name}
+    else:
+        with closing(members(archive)) as found:
+            names = {member.name for member in found if member.kind != "folder"}
+    _check(edits, names)
+    added = (ZipEntry(name, stat.S_IFREG, False, [it.encode()]) for name, it in edits.added.items())
+    if not is_lone:
+        with closing(members(archive)) as found:
+            kept = (_entry(it, edits.changed) for it in found if it.name not in edits.removed)
+            write_zip(result, chain(kept, added), deflate_all=True)
+        return
+    text = edits.changed.get(lone_name)
+    code = archive.read_bytes() if text is None else text.encode()
+    if edits.added:
+        own = [] if edits.removed else [ZipEntry(lone_name, stat.S_IFREG, False, [code])]
+        write_zip(result, chain(own, added), deflate_all=True)
+    elif code.strip():
+        result.write_bytes(code)
+    else:
+        raise Invalid(f"{lone_name} is empty; give it code")
+
+
+def _check(edits: Edits, names: set[str]) -> None:
+    for name, text in chain(edits.changed.items(), edits.added.items()):
         if len(text.encode()) > LARGEST_FILE:
             raise Invalid(
                 f"{name[:200]!r} is over {LARGEST_FILE >> 20} MiB; deploy it with the CLI"
             )
-    if unknown := texts.keys() - set(list_files(archive, lone_name)):
+    if unknown := (edits.changed.keys() | edits.removed) - names:
         raise _missing(min(unknown))
-    if not is_archive(archive):
-        if not texts[lone_name]:
-            raise Invalid(f"{lone_name} is empty; give it code")
-        result.write_bytes(texts[lone_name].encode())
-        return
-    with zipfile.ZipFile(result, "w") as packed, closing(members(archive)) as found:
-        for member in found:
-            with packed.open(_entry(member), "w") as file:
-                if member.kind == "file" and member.name in texts:
-                    file.write(texts[member.name].encode())
-                elif member.kind == "link":
-                    file.write(member.target.encode())
-                else:
-                    file.writelines(_chunks(member))
+    files = names - edits.removed
+    folders = {str(folder) for name in files for folder in PurePosixPath(name).parents}
+    for name in edits.added:
+        if not _PATH.fullmatch(name) or {"", ".", ".."} & set(name.split("/")):
+            raise Invalid(
+                f"{name[:200]!r} is no path for a file; write one such as lib/words.py, of at most "
+                "255 characters"
+            )
+        above = set(map(str, PurePosixPath(name).parents))
+        if name in files or name in folders or above & files:
+            raise Invalid(f"a file or folder is in the way of {name!r}; choose another path")
+        files.add(name)
+        folders |= above
+    if not files:
+        raise Invalid("this would remove every file; keep one")
 
 
 def _read_start(archive: Path, name: str) -> bytes:
@@ -69,20 +143,17 @@ def _read_start(archive: Path, name: str) -> bytes:
     raise _missing(name)
 
 
-def _entry(member: Member) -> zipfile.ZipInfo:
-    if member.kind in ("hard link", "special"):
+def _entry(member: Member, texts: Mapping[str, str]) -> ZipEntry:
+    if member.kind not in _FILE_TYPES:
         raise Invalid(f"a zip cannot hold {member.name[:200]!r}; deploy the change with the CLI")
-    is_folder = member.kind == "folder"
-    entry = zipfile.ZipInfo(member.name.rstrip("/") + "/" if is_folder else member.name)
-    kind = {"file": stat.S_IFREG, "folder": stat.S_IFDIR, "link": stat.S_IFLNK}[member.kind]
-    entry.external_attr = (kind | (0o755 if member.executable or is_folder else 0o644)) << 16
-    entry.compress_type = zipfile.ZIP_DEFLATED
-    return entry
-
-
-def _chunks(member: Member) -> Iterator[bytes]:
-    return iter(lambda: member.read(_CHUNK), b"")
+    content: Iterable[bytes] = iter(lambda: member.read(CHUNK), b"")
+    if member.kind == "link":
+        content = [member.target.encode()]
+    elif member.kind == "file" and member.name in texts:
+        content = [texts[member.name].encode()]
+    executable = member.executable or member.kind == "folder"
+    return ZipEntry(member.name, _FILE_TYPES[member.kind], executable, content)
 
 
 def _missing(name: str) -> NotFound:
-    return NotFound(f"the package has no file {name[:200]!r}; add files with `fissile fn update`")
+    return NotFound(f"the package has no file {name[:200]!r}")

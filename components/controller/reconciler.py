@@ -1,52 +1,67 @@
 """Keeps revisions, aliases, routes and statuses in step with the resources."""
 
 import asyncio
-import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
-from itertools import islice
 
 from fissile.bus.bus import Bus
-from fissile.bus.errors import Conflict, FissileError, Unavailable
 from fissile.bus.events.builds import BuildRequested
-from fissile.bus.instances import Instance
-from fissile.bus.names import function_of
-from fissile.bus.plans import Alias, Lane, Plan, Revision, Route, revision_key
-from fissile.bus.resources.base import Resource
-from fissile.bus.resources.environment import Environment
-from fissile.bus.resources.function import Function
-from fissile.bus.resources.http_trigger import HTTPTrigger
-from fissile.bus.resources.message_queue_trigger import MessageQueueTrigger
-from fissile.bus.resources.package import Package
-from fissile.bus.resources.time_trigger import TimeTrigger
-from fissile.bus.resources.versions import FunctionAlias, FunctionVersion
-from fissile.bus.resources.watch_trigger import KubernetesWatchTrigger
-from fissile.components.controller.catalog import Lookup, release_links, route_link
-from fissile.components.controller.planning import builds, conditions, provisioning, versions
+from fissile.components.controller.catalog import Lookup, release_links, route_link, tool_link
+from fissile.components.controller.planning import (
+    builds,
+    conditions,
+    provisioning,
+    updates,
+    versions,
+)
+from fissile.components.controller.planning.debugging import for_debugging
 from fissile.components.controller.planning.revisions import revision_of
 from fissile.components.controller.planning.routes import route_of
+from fissile.components.controller.planning.workflows import workflow_plan_of
 from fissile.components.controller.store import Store
 from fissile.components.controller.views import InstancesView, PlansView
+from fissile.model.errors import Conflict
+from fissile.model.instances import Instance
+from fissile.model.names import function_of
+from fissile.model.plans import (
+    Alias,
+    EventSchema,
+    Lane,
+    Plan,
+    Revision,
+    Route,
+    WorkflowPlan,
+    revision_key,
+)
+from fissile.model.resources.base import Resource
+from fissile.model.resources.environment import Environment
+from fissile.model.resources.function import Function
+from fissile.model.resources.http_trigger import HTTPTrigger
+from fissile.model.resources.kinds import BY_LANE
+from fissile.model.resources.package import Package
+from fissile.model.resources.topic_schema import TopicSchema
+from fissile.model.resources.trigger import EventTrigger
+from fissile.model.resources.versions import FunctionAlias, FunctionVersion
+from fissile.model.resources.workflow import Workflow
+from fissile.service.tasks import to_next_beat
+from fissile.service.work_queue import WorkQueue
 
-log = logging.getLogger(__name__)
-
-LANE_KINDS: dict[type[Resource], str] = {
-    MessageQueueTrigger: "topic",
-    TimeTrigger: "timer",
-    KubernetesWatchTrigger: "watch",
-}
-
-Planned = Revision | Alias | Route
+Planned = Revision | Alias | WorkflowPlan | Route | EventSchema
 
 # In the order of writing, so that no plan leads to one that is not there yet.
 _PLANS: dict[str, tuple[str, type[Planned]]] = {
+    TopicSchema.plural: ("schemas", EventSchema),
     Function.plural: ("revisions", Revision),
     FunctionVersion.plural: ("revisions", Revision),
     FunctionAlias.plural: ("aliases", Alias),
+    Workflow.plural: ("workflows", WorkflowPlan),
     HTTPTrigger.plural: ("routes", Route),
 }
-_BATCH = 100
-# The loop's clock stands still while a laptop sleeps, and the calendar does not.
+# The loop's clock stops while a laptop sleeps, so wall-clock time is checked this often.
 _LONGEST_ALARM = 60
+# A revision's first load is noted in its plan this much later, out of the cold call's way.
+_NOTE_LOADS_EVERY = 5
 
 
 def plan_of(resource: Resource | None, resources: Lookup) -> Planned | None:
@@ -58,8 +73,13 @@ def plan_of(resource: Resource | None, resources: Lookup) -> Planned | None:
             return versions.revision_of_version(resource, resources, now)
         case FunctionAlias():
             return versions.alias_of(resource, resources)
+        case Workflow():
+            return workflow_plan_of(resource)
         case HTTPTrigger():
             return route_of(resource, resources)
+        case TopicSchema(spec=spec):
+            names = {"namespace": resource.namespace, "name": resource.name}
+            return EventSchema(**names, topic=spec.topic, document=spec.json_schema)
     return None
 
 
@@ -70,129 +90,159 @@ class Reconciler:
         self._catalog = store.catalog
         self._plans = plans
         self._instances = instances
-        # The keys of resources whose plan or status may be out of date, oldest first.
-        self._dirty: dict[str, None] = {}
-        self._wake = asyncio.Event()
-        # For each function or version with provisioning windows, the next look at them.
-        self._alarms: dict[str, asyncio.TimerHandle] = {}
+        # The keys of resources whose plan or status may be out of date.
+        self._work = WorkQueue("write the plans of", batch_size=100, longest_pause=0.5)
+        # The revision that each function has been seen to load, until its plan says so.
+        self._newly_loaded: dict[str, str] = {}
+        # By function, the session of the `fissile dev` that debugs it.
+        self._debugged: dict[str, str] = {}
         instances.listeners.append(self._instance_changed)
         store.listeners.append(self._resource_changed)
         plans.listeners.append(self._plan_changed)
-        bus.on_reconnect.add(self.doubt_everything)
+        bus.on_reconnect.add(self.resync)
 
     async def run(self) -> None:
-        while True:
-            await self._wake.wait()
-            self._wake.clear()
-            try:
-                await self.settle()
-            except FissileError as error:
-                level = logging.DEBUG if isinstance(error, Unavailable) else logging.WARNING
-                log.log(level, "could not write plans: %s", error)
-                await asyncio.sleep(0.5)
-                self._wake.set()
+        await self._work.run_steps(self.settle)
 
     async def settle(self) -> None:
         """Returns once everything written so far has its plans and statuses."""
         async with self._store.lock:
             while True:
                 await asyncio.gather(self._store.sync(), self._plans.sync())
-                if not self._dirty:
+                if self._work.empty:
                     return
-                batch = list(islice(self._dirty, _BATCH))
-                for key in batch:
-                    del self._dirty[key]
-                try:
-                    await self._reconcile(batch)
-                except BaseException:
-                    self._mark(*batch)
-                    raise
+                with self._work.batch() as keys:
+                    await self._reconcile(keys)
 
-    def doubt_everything(self) -> None:
-        self._mark(*self._catalog.items)
-        plans = self._plans.mirror.items
+    def is_debugging(self, function: Function) -> bool:
+        return function.key in self._debugged
+
+    @contextmanager
+    def debugging(self, function: Function, session: str) -> Iterator[None]:
+        self._debugged[function.key] = session
+        self._work.add(function.key)
+        try:
+            yield
+        finally:
+            del self._debugged[function.key]
+            self._work.add(function.key)
+
+    def resync(self) -> None:
+        self._work.add(*self._catalog.items)
+        plans = self._plans.cache.items
         for key in plans:
             self._plan_changed(key, None, plans[key] if key.startswith("lanes.") else None)
 
-    def _mark(self, *keys: str) -> None:
-        self._dirty.update(dict.fromkeys(keys))
-        self._wake.set()
-
     def _resource_changed(self, key: str, old: Resource | None, new: Resource | None) -> None:
-        self._mark(key)
+        self._work.add(key)
         links = [route_link(it) for it in (old, new) if isinstance(it, HTTPTrigger)]
-        if _bearing(old) != _bearing(new):
+        links += [tool_link(it.tool_name) for it in (old, new) if isinstance(it, Function)]
+        if _relevant_part(old) != _relevant_part(new):
             links.append(key)
             links += [user.key for user in self._catalog.users(key, FunctionVersion)]
             if isinstance(release := new or old, FunctionVersion | FunctionAlias):
                 # An alias that follows a digest names no version, nor does a trigger on it.
                 links.append(Function.key_for(release.namespace, release.spec.function_name))
         for link in links:
-            self._mark(*(user.key for user in self._catalog.users(link, Resource)))
+            self._work.add(*(user.key for user in self._catalog.users(link, Resource)))
         # A version keeps instances only while something uses it.
         before, after = (release_links(it) if it else set() for it in (old, new))
-        self._mark(*(before ^ after))
+        self._work.add(*(before ^ after))
 
     def _instance_changed(self, _: str, old: Instance | None, new: Instance | None) -> None:
         instance = new or old
         function = instance and self._catalog.get(Function, instance.namespace, instance.function)
         if function and function.spec.provisioned_concurrency:
-            self._mark(function.key)
+            self._work.add(function.key)
+        if function and new and new.state == "ready" and (plan := self._plan_of(function)):
+            if plan.update:
+                self._work.add(function.key)
+            if not plan.loaded and plan.id == new.revision:
+                self._newly_loaded[function.key] = plan.id
+                self._work.add_later(function.key, to_next_beat(_NOTE_LOADS_EVERY))
 
     def _plan_changed(self, key: str, old: Plan | None, new: Plan | None) -> None:
         match new or old:
+            case Revision() as it if it.copy_of:
+                # Runs make it, and the component `workflows` removes it.
+                pass
             case Revision() as it if it.version:
-                self._mark(FunctionVersion.key_for(it.namespace, it.version))
+                self._work.add(FunctionVersion.key_for(it.namespace, it.version))
             case Revision() as it:
-                self._mark(Function.key_for(it.namespace, it.name))
+                self._work.add(Function.key_for(it.namespace, it.name))
             case Alias() as alias:
-                self._mark(FunctionAlias.key_for(alias.namespace, alias.name))
+                self._work.add(FunctionAlias.key_for(alias.namespace, alias.name))
+            case WorkflowPlan() as workflow:
+                self._work.add(Workflow.key_for(workflow.namespace, workflow.name))
             case Route() as route:
-                self._mark(HTTPTrigger.key_for(route.namespace, route.name))
-            case Lane() as lane:
-                owners = (kind for kind, name in LANE_KINDS.items() if name == lane.kind)
-                self._mark(*(kind.key_for(lane.namespace, lane.trigger) for kind in owners))
+                self._work.add(HTTPTrigger.key_for(route.namespace, route.name))
+            case EventSchema() as schema:
+                self._work.add(TopicSchema.key_for(schema.namespace, schema.name))
+            case Lane() as lane if kind := BY_LANE.get(lane.kind):
+                self._work.add(kind.key_for(lane.namespace, lane.trigger))
 
     async def _reconcile(self, keys: list[str]) -> None:
         for key in keys:
             self._set_alarm(key)
         stale = sorted(filter(self._plan_differs, keys), key=_writing_order)
+        for key in set(keys) - set(stale):
+            self._newly_loaded.pop(key, None)
         if stale:
             # Plans first, then resources: so another controller's newer plan is never undone.
-            stored = await asyncio.gather(*map(self._plan_version, stale))
+            stored = await asyncio.gather(*map(self._stored_plan, stale))
             await self._store.sync()
             await asyncio.gather(*map(self._write_plan, stale, stored))
+            # Statuses follow from the new plans.
+            await self._plans.sync()
         now = datetime.now(UTC)
         present = filter(None, map(self._catalog.items.get, keys))
         pairs = [(resource, self._with_status(resource, now)) for resource in present]
         await asyncio.gather(*(self._write_status(old, new) for old, new in pairs if old != new))
 
     def _set_alarm(self, key: str) -> None:
-        if alarm := self._alarms.pop(key, None):
-            alarm.cancel()
+        """Provisioning windows open and close with no write."""
         found, now = self._catalog.items.get(key), datetime.now(UTC)
         function = found.as_function() if isinstance(found, FunctionVersion) else found
         if isinstance(function, Function) and (due := provisioning.next_change(function, now)):
             wait = min((due - now).total_seconds(), _LONGEST_ALARM)
-            self._alarms[key] = asyncio.get_running_loop().call_later(wait, self._mark, key)
+            self._work.add_later(key, wait)
 
-    def _plan_for(self, key: str) -> Planned | None:
-        return plan_of(self._catalog.items.get(key), self._catalog)
+    def _plan_of(self, function: Function) -> Revision | None:
+        plan = self._plans.cache.items.get(revision_key(function.namespace, function.name))
+        return plan if isinstance(plan, Revision) else None
+
+    def _plan_for(self, key: str, current: Plan | None) -> Planned | None:
+        resource = self._catalog.items.get(key)
+        plan = plan_of(resource, self._catalog)
+        if not (isinstance(resource, Function) and isinstance(plan, Revision)):
+            return plan
+        if session := self._debugged.get(key):
+            plan = for_debugging(plan, session)
+        if not isinstance(current, Revision):
+            current = None
+        elif self._newly_loaded.get(key) == current.id:
+            current = current.model_copy(update={"loaded": True})
+        running = self._instances.of_function(resource.namespace, resource.name)
+        ready = {it.revision for it in running if it.state == "ready" and not it.version}
+        plan = updates.next_plan(resource, plan, current, self._catalog, ready)
+        return updates.fitted(plan, self._store.largest_record)
 
     def _plan_differs(self, key: str) -> bool:
         if key.partition(".")[0] not in _PLANS:
             return False
-        return self._plan_for(key) != self._plans.mirror.items.get(_plan_key(key))
+        current = self._plans.cache.items.get(_plan_key(key))
+        return self._plan_for(key, current) != current
 
-    async def _plan_version(self, key: str) -> int:
+    async def _stored_plan(self, key: str) -> tuple[Planned | None, int]:
         model = _PLANS[key.partition(".")[0]][1]
-        return (await self._bus.plans.entry(_plan_key(key), model))[1]
+        return await self._bus.plans.entry(_plan_key(key), model)
 
-    async def _write_plan(self, key: str, version: int) -> None:
+    async def _write_plan(self, key: str, stored: tuple[Planned | None, int]) -> None:
+        current, version = stored
         try:
-            await self._bus.plans.swap(_plan_key(key), self._plan_for(key), version)
+            await self._bus.plans.swap(_plan_key(key), self._plan_for(key, current), version)
         except Conflict:
-            self._mark(key)
+            self._work.add(key)
 
     def _with_status(self, resource: Resource, now: datetime) -> Resource:
         namespace, name = resource.namespace, resource.name
@@ -203,14 +253,18 @@ class Reconciler:
             resource = self._with_instances(resource, now)
         elif isinstance(resource, FunctionAlias):
             resource = versions.with_resolution(resource, self._catalog, now)
-        lanes = self._plans.lanes(LANE_KINDS.get(type(resource), ""), namespace, name)
-        found = conditions.conditions_of(resource, self._catalog, bool(lanes))
+        lane_kind = resource.lane_kind if isinstance(resource, EventTrigger) else ""
+        lanes = self._plans.lanes(lane_kind, namespace, name)
+        plan = self._plan_of(resource) if isinstance(resource, Function) else None
+        update = plan.update if plan else None
+        found = conditions.conditions_of(resource, self._catalog, bool(lanes), update)
         return conditions.with_conditions(resource, found, now)
 
     def _with_instances(self, function: Function, now: datetime) -> Function:
         ready = 0
         if function.status.revision or function.spec.provisioned_concurrency:
-            revision = revision_of(function, self._catalog).id
+            plan = self._plan_of(function)
+            revision = plan.id if plan else ""
             running = self._instances.of_function(function.namespace, function.name)
             ready = sum((it.state, it.revision) == ("ready", revision) for it in running)
             if conditions.load_failure_is_over(function, revision, running):
@@ -219,7 +273,7 @@ class Reconciler:
 
     async def _write_status(self, old: Resource, new: Resource) -> None:
         if not await self._store.set_status(old, new):
-            self._mark(old.key)
+            self._work.add(old.key)
         elif isinstance(new, Package) and new.status.build_status == "pending":
             self._bus.emit(BuildRequested(namespace=new.namespace, package=new.name))
 
@@ -235,7 +289,7 @@ def _writing_order(key: str) -> int:
     return list(_PLANS).index(key.partition(".")[0])
 
 
-def _bearing(resource: Resource | None) -> object:
+def _relevant_part(resource: Resource | None) -> object:
     """All of a resource that matters to those that refer to it."""
     if resource is None:
         return None

@@ -4,15 +4,15 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from fissile.bus.bus import Bus
-from fissile.bus.errors import Conflict, Invalid, NotFound
-from fissile.bus.lanes.consumers import Lanes, consumer_name
-from fissile.bus.names import has_wildcard
-from fissile.bus.plans import Lane
-from fissile.bus.resources.message_queue_trigger import MessageQueueTrigger
-from fissile.bus.topics import Topic, Topics
 from fissile.components.controller.catalog import WILDCARD_LINK
 from fissile.components.controller.planning.conditions import with_status
 from fissile.components.controller.store import Store, not_found
+from fissile.model.errors import Conflict, Invalid, NotFound
+from fissile.model.names import has_wildcard
+from fissile.model.plans import Lane
+from fissile.model.resources.message_queue_trigger import MessageQueueTrigger
+from fissile.storage.lanes.consumers import Lanes, consumer_name
+from fissile.storage.topics import Topic, Topics
 
 
 @dataclass(frozen=True)

@@ -5,24 +5,25 @@ from collections import deque
 from collections.abc import Callable
 from datetime import UTC, datetime
 
-from fissile.bus.builds import build_inputs
 from fissile.bus.bus import Bus
 from fissile.bus.events.base import Done
 from fissile.bus.events.builds import BuildFinished, BuildStarted
 from fissile.bus.events.instances import InstanceReady, SpecializeFailed
 from fissile.bus.events.resources import StatusReported
-from fissile.bus.resources.base import Condition, Resource
-from fissile.bus.resources.environment import Environment
-from fissile.bus.resources.function import Function
-from fissile.bus.resources.kinds import BY_PLURAL
-from fissile.bus.resources.package import Package
 from fissile.components.controller.barrier import Barrier
-from fissile.components.controller.planning import builds, conditions
-from fissile.components.controller.planning.conditions import BINDINGS, LOADED, READY
-from fissile.components.controller.planning.revisions import hindrance_of, revision_of
+from fissile.components.controller.planning import builds, conditions, updates
+from fissile.components.controller.planning.conditions import LOADED, READY
 from fissile.components.controller.store import Store
+from fissile.model.plans import Revision, revision_key
+from fissile.model.resources.base import Condition, Resource
+from fissile.model.resources.environment import Environment
+from fissile.model.resources.function import Function
+from fissile.model.resources.kinds import BY_PLURAL
+from fissile.model.resources.package import Package
+from fissile.storage.builds import build_inputs
 
 _LONGEST_MESSAGE = 2000
+_LONGEST_TRACEBACK = 16_000
 
 
 class Reports:
@@ -42,6 +43,7 @@ class Reports:
         await self._bus.on(InstanceReady, self._loaded)
         await self._bus.answer(BuildStarted, self._build_started)
         await self._bus.answer(BuildFinished, self._build_finished)
+        await self._bus.share_queue("controller")
 
     async def _status_reported(self, event: StatusReported) -> None:
         kind = BY_PLURAL.get(event.plural)
@@ -49,8 +51,8 @@ class Reports:
             return
         # Ready has one writer, the reconciler, which takes a trigger's own word into account.
         name = event.condition
-        if name == READY and kind in BINDINGS:
-            name = BINDINGS[kind][0]
+        if name == READY and (binding := kind.info().binding):
+            name = binding[0]
         message = event.message[:_LONGEST_MESSAGE]
         reported = Condition(type=name, status=event.status, reason=event.reason, message=message)
 
@@ -64,20 +66,25 @@ class Reports:
     async def _load_failed(self, event: SpecializeFailed) -> None:
         if event.version:
             return
-        failure = conditions.condition(
-            LOADED, False, "LoadFailed", event.message[:_LONGEST_MESSAGE]
-        )
+        message, detail = event.message[:_LONGEST_MESSAGE], event.detail[-_LONGEST_TRACEBACK:]
+
+        def failed(plan: Revision | None) -> Revision | None:
+            plan = plan and updates.after_failed_load(plan, event.revision, message, detail)
+            return plan and updates.fitted(plan, self._store.largest_record)
+
+        key = revision_key(event.namespace, event.function)
+        plan = await self._bus.plans.change(key, Revision, failed)
+        if plan is None or plan.id != event.revision or plan.obstacle:
+            return
+        failure = conditions.condition(LOADED, False, "LoadFailed", message)
 
         def record(function: Function) -> Function:
-            outdated = revision_of(function, self._catalog).id != event.revision
-            if outdated or hindrance_of(function, self._catalog):
-                return function
             if function.status.revision != event.revision:
                 function = conditions.without_load_failure(function)
             function = conditions.with_status(function, revision=event.revision)
             return conditions.with_conditions(function, [failure], datetime.now(UTC))
 
-        # The executor repeats it for each call that waits.
+        # It also answers each request that comes before the next try.
         known = self._catalog.get(Function, event.namespace, event.function)
         shown = known.status.condition(LOADED) if known else None
         if (

@@ -8,16 +8,18 @@ from typing import TypeVar
 from pydantic import BaseModel
 
 from fissile.bus.bus import Bus
-from fissile.bus.errors import Conflict, NotFound, TooLarge
-from fissile.bus.resources.base import Metadata, Resource, Status
-from fissile.bus.resources.kinds import BY_PLURAL
 from fissile.components.controller.catalog import Index
+from fissile.components.controller.listings import Listings
 from fissile.components.controller.views import View
+from fissile.model.errors import Conflict, NotFound, TooLarge
+from fissile.model.resources.base import Metadata, Resource, Status
+from fissile.model.resources.kinds import BY_PLURAL
 
 R = TypeVar("R", bound=Resource)
 
 # What a status may add to a resource later, a build's log above all.
 _ROOM_FOR_STATUS = 128 << 10
+_ROOM_FOR_HEADERS = 1 << 10
 
 
 def _decode(key: str, data: bytes) -> Resource | None:
@@ -36,19 +38,24 @@ def next_version(metadata: Metadata | None, now: datetime) -> str:
 
 
 class Store(View[Resource]):
-    def __init__(self, bus: Bus) -> None:
+    def __init__(self, bus: Bus, on_kubernetes: bool = False) -> None:
         super().__init__(bus.resources, _decode, packed=True)
-        self.catalog = Index(self.mirror.items)
+        self.catalog = Index(self.cache.items, on_kubernetes)
         # Held through a request's writes, so that no plan is made from half of them.
         self.lock = asyncio.Lock()
         self._connection = bus.connection
-        self.listeners.append(self.catalog.note)
+        self.listings = Listings()
+        self.listeners += (self.catalog.note, self.listings.note)
 
     async def read(self, kind: type[R], namespace: str, name: str) -> R:
         await self.sync()
         if found := self.catalog.get(kind, namespace, name):
             return found
         raise not_found(kind, namespace, name)
+
+    @property
+    def largest_record(self) -> int:
+        return self._connection.max_payload - _ROOM_FOR_HEADERS
 
     def check_size(self, resource: Resource, plan: BaseModel | None) -> None:
         records = filter(None, (resource, plan))

@@ -5,14 +5,15 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, Generic, TypeVar
 
-from fissile.bus.lanes.bridges import adapters
-from fissile.bus.resources.base import Resource
-from fissile.bus.resources.delivery import Destination
-from fissile.bus.resources.environment import Environment
-from fissile.bus.resources.function import Function
-from fissile.bus.resources.http_trigger import HTTPTrigger
-from fissile.bus.resources.message_queue_trigger import MessageQueueTrigger
-from fissile.bus.resources.package import Package
+from fissile.model.resources.base import Resource
+from fissile.model.resources.delivery import Destination
+from fissile.model.resources.environment import Environment
+from fissile.model.resources.function import Function
+from fissile.model.resources.http_trigger import HTTPTrigger
+from fissile.model.resources.message_queue_trigger import MessageQueueTrigger
+from fissile.model.resources.package import Package
+from fissile.model.state import LARGEST_VALUE
+from fissile.storage.lanes.bridges import adapters
 
 R = TypeVar("R", bound=Resource)
 
@@ -57,6 +58,12 @@ def _beyond_variables(container: dict[str, Any] | None) -> bool:
     return bool(references) or any(parts[key] for key in parts.keys() - {"name", "env"})
 
 
+def _beyond_memory(resource: Environment | Function) -> bool:
+    sections = (resource.spec.resources or {}).values()
+    return any(name != "memory" for amounts in sections for name in amounts)
+
+
+_RESOURCES = "spec.resources, beyond memory,"
 _STRATEGY = "spec.InvokeStrategy.ExecutionStrategy"
 
 GAPS: tuple[Gap[Any], ...] = (
@@ -82,7 +89,7 @@ GAPS: tuple[Gap[Any], ...] = (
         applies=lambda it: _beyond_variables(it.spec.builder.container),
         needs_kubernetes=True,
     ),
-    Gap(Environment, "spec.resources", needs_kubernetes=True),
+    Gap(Environment, _RESOURCES, applies=_beyond_memory, needs_kubernetes=True),
     Gap(Environment, "spec.imagepullsecret", needs_kubernetes=True),
     Gap(Environment, "spec.allowAccessToExternalNetwork"),
     Gap(
@@ -114,15 +121,19 @@ GAPS: tuple[Gap[Any], ...] = (
     ),
     Gap(Function, f"{_STRATEGY}.hpaBehavior", needs_kubernetes=True),
     Gap(Function, "spec.podspec", needs_kubernetes=True),
-    Gap(Function, "spec.resources", needs_kubernetes=True),
+    Gap(Function, _RESOURCES, applies=_beyond_memory, needs_kubernetes=True),
     Gap(
         Function,
         "spec.provisionedConcurrency with onceOnly",
         applies=lambda it: it.spec.provisioned_concurrency and it.spec.once_only,
         instead="raise the environment's poolsize",
     ),
-    Gap(Function, "spec.state"),
-    Gap(Function, "spec.tool"),
+    Gap(Function, "spec.state.backend", instead="state is kept on the bus"),
+    Gap(
+        Function,
+        f"spec.state.maxValueBytes above {LARGEST_VALUE}",
+        applies=lambda it: it.spec.state and it.spec.state.max_value_bytes > LARGEST_VALUE,
+    ),
     Gap(
         Function,
         "a Kafka topic in spec.invocation",

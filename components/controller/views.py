@@ -6,11 +6,12 @@ from collections.abc import Callable
 from typing import Generic, TypeVar
 
 from fissile.bus.bus import Bus
-from fissile.bus.errors import Unavailable
-from fissile.bus.instances import Instance
 from fissile.bus.jetstream import TIMEOUT
-from fissile.bus.kv import Bucket, Mirror
-from fissile.bus.plans import SHORTAGE_KEY, Lane, Plan, Shortage, decode_plan
+from fissile.bus.kv import Bucket, WatchCache
+from fissile.model.errors import Unavailable
+from fissile.model.instances import Instance
+from fissile.model.plans import DISK_PRESSURE_KEY, DiskPressure, Lane, Plan, Revision, decode_plan
+from fissile.model.schemas.topics import TopicSchemas
 
 T = TypeVar("T")
 
@@ -22,14 +23,14 @@ class View(Generic[T]):
         self.bucket = bucket
         # Each is called with the key, the old value and the new one, and must not block.
         self.listeners: list[Callable[[str, T | None, T | None], None]] = []
-        self.mirror = Mirror(bucket, ">", decode, self._changed, packed=packed)
+        self.cache = WatchCache(bucket, ">", decode, self._changed, packed=packed)
 
     async def sync(self) -> None:
         """Returns once every write that was confirmed before the call is here, whoever made it."""
         version = await self.bucket.last_version()
         try:
             async with asyncio.timeout(TIMEOUT):
-                await self.mirror.reach(version)
+                await self.cache.reach(version)
         except TimeoutError:
             raise Unavailable("the bus is not available: its state is still being read") from None
 
@@ -42,15 +43,18 @@ class PlansView(View[Plan]):
     def __init__(self, bus: Bus) -> None:
         super().__init__(bus.plans, decode_plan, packed=True)
         self._lanes: defaultdict[tuple[str, str, str], dict[str, Lane]] = defaultdict(dict)
+        # By key, so that a list of functions decodes no revision.
+        self.revision_ids: dict[str, str] = {}
+        self.schemas = TopicSchemas()
         self.listeners.append(self._index)
 
     @property
-    def shortage(self) -> Shortage | None:
-        found = self.mirror.items.get(SHORTAGE_KEY)
-        return found if isinstance(found, Shortage) else None
+    def disk_pressure(self) -> DiskPressure | None:
+        found = self.cache.items.get(DISK_PRESSURE_KEY)
+        return found if isinstance(found, DiskPressure) else None
 
     def route_keys(self) -> list[str]:
-        return [key for key in self.mirror.items if key.startswith("routes.")]
+        return [key for key in self.cache.items if key.startswith("routes.")]
 
     def lanes(self, kind: str, namespace: str, trigger: str) -> list[Lane]:
         return list(self._lanes.get((kind, namespace, trigger), {}).values())
@@ -59,6 +63,10 @@ class PlansView(View[Plan]):
         return list(self._lanes)
 
     def _index(self, key: str, old: Plan | None, new: Plan | None) -> None:
+        self.schemas.note(old, new)
+        self.revision_ids.pop(key, None)
+        if isinstance(new, Revision):
+            self.revision_ids[key] = new.id
         if isinstance(new, Lane):
             self._lanes[new.kind, new.namespace, new.trigger][key] = new
         elif isinstance(old, Lane):

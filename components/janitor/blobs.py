@@ -6,15 +6,15 @@ from collections import defaultdict
 from contextlib import aclosing, suppress
 
 from fissile.bus import layout
-from fissile.bus.blobs import Blob, Owner
 from fissile.bus.bus import Bus
-from fissile.bus.envelope import LARGEST_EVENT
-from fissile.bus.errors import NotFound
 from fissile.bus.jetstream import Json
-from fissile.bus.topics import STREAM_PREFIX, Topics, topics_among
-from fissile.components.janitor.patience import Patience
+from fissile.components.janitor.grace import GracePeriod
+from fissile.model.envelope import LARGEST_EVENT
+from fissile.model.errors import NotFound
+from fissile.storage.blobs import Blob, Owner
+from fissile.storage.topics import STREAM_PREFIX, Topics, topics_among
 
-# Messages that one round looks up for each stream on mere suspicion.
+# The most messages that one round looks up in each stream, to see if they are gone.
 _MOST_LOOKUPS = 100
 
 
@@ -22,17 +22,17 @@ class BlobCollector:
     def __init__(self, bus: Bus, topics: Topics, grace: float) -> None:
         self._bus = bus
         self._topics = topics
-        self._post = topics.post
-        self._store = topics.post.blobs
-        # The one that has gone longest without a look comes first.
+        self._envelopes = topics.envelopes
+        self._store = topics.envelopes.blobs
+        # The one that has gone longest without a check comes first.
         self._blobs: dict[str, Blob] = {}
         self._position = 0
         # The store's last sequence when its entries were last read.
         self._read_at = 0
         # By blob: its stream's `_removals` when its message was last seen.
         self._seen_at: dict[str, object] = {}
-        self._unassigned: Patience[str] = Patience(grace)
-        self._unfinished: Patience[str] = Patience(grace)
+        self._unassigned: GracePeriod[str] = GracePeriod(grace)
+        self._unfinished: GracePeriod[str] = GracePeriod(grace)
         self._busy = asyncio.Lock()
 
     async def collect(self, listed: dict[str, Json] | None = None) -> None:
@@ -41,7 +41,7 @@ class BlobCollector:
             store = await self._bus.jetstream.stream(layout.BLOBS)
             if (last := store["state"]["last_seq"]) != self._read_at:
                 await self._read_entries(last)
-            if not await self._collect_ownerless(listed):
+            if not await self._collect_unreferenced(listed):
                 await self._keep_room(store)
 
     async def collect_trimmed(self) -> None:
@@ -74,7 +74,7 @@ class BlobCollector:
             self._position = blob.sequence
         self._read_at = last
 
-    async def _collect_ownerless(self, listed: dict[str, Json] | None) -> bool:
+    async def _collect_unreferenced(self, listed: dict[str, Json] | None) -> bool:
         before = len(self._blobs)
         for stream, owned in self._by_stream().items():
             if not stream.startswith(STREAM_PREFIX):
@@ -91,12 +91,14 @@ class BlobCollector:
         first = stream["state"]["first_seq"] if stream else float("inf")
         removals = _removals(stream) if stream else None
         trimmed = [each for each in owned if each[1] < first]
-        suspects = (e for e in owned if e[1] >= first and self._seen_at.get(e[0].name) != removals)
-        for blob, sequence in [*trimmed, *itertools.islice(suspects, _MOST_LOOKUPS)]:
+        candidates = (
+            e for e in owned if e[1] >= first and self._seen_at.get(e[0].name) != removals
+        )
+        for blob, sequence in [*trimmed, *itertools.islice(candidates, _MOST_LOOKUPS)]:
             assert blob.owner is not None
             # The stream's state may be out of date, so only the message's absence is proof.
-            message = await self._post.fetch(blob.owner.stream, {"seq": sequence})
-            if message and self._post.unpack(message).blob == blob.name:
+            message = await self._envelopes.fetch(blob.owner.stream, {"seq": sequence})
+            if message and self._envelopes.unpack(message).blob == blob.name:
                 self._seen_at[blob.name] = removals
                 self._blobs[blob.name] = self._blobs.pop(blob.name)
             else:
@@ -108,7 +110,7 @@ class BlobCollector:
         if size <= 0 or lacking <= 0:
             return
         # Other publishers trim too, and then the blobs are free already.
-        if await self._collect_ownerless(await self._topic_streams()):
+        if await self._collect_unreferenced(await self._topic_streams()):
             return
         held: set[str] = set()
         for blob in sorted(self._blobs.values(), key=lambda blob: blob.sequence):
@@ -121,7 +123,7 @@ class BlobCollector:
                 lacking -= blob.size
             else:
                 held.add(owner.stream)
-        await self._collect_ownerless(await self._topic_streams())
+        await self._collect_unreferenced(await self._topic_streams())
 
     async def _trim_through(self, stream: str, sequence: int) -> bool:
         """Whether the message is gone. Only a topic keeps messages that are settled."""
@@ -158,13 +160,13 @@ class BlobCollector:
             with suppress(NotFound):
                 async with aclosing(messages):
                     async for message in messages:
-                        if self._post.unpack(message).blob == name:
+                        if self._envelopes.unpack(message).blob == name:
                             return message.sequence
             return None
         # A work queue takes no second reader. Its subjects hold few messages each.
         selector = {"seq": owner.after + 1, "next_by_subj": owner.subject}
-        while found := await self._post.fetch(owner.stream, selector):
-            if self._post.unpack(found).blob == name:
+        while found := await self._envelopes.fetch(owner.stream, selector):
+            if self._envelopes.unpack(found).blob == name:
                 return found.sequence
             selector["seq"] = found.sequence + 1
         return None

@@ -8,11 +8,11 @@ from contextlib import aclosing, suppress
 
 from fissile.bus import layout
 from fissile.bus.bus import Bus
-from fissile.bus.envelope import ID
-from fissile.bus.errors import NotFound
 from fissile.bus.jetstream import SECOND, Json
-from fissile.bus.lanes import bridges
-from fissile.bus.topics import topics_among
+from fissile.model.envelope import ID
+from fissile.model.errors import NotFound
+from fissile.storage.lanes import bridges
+from fissile.storage.topics import topics_among
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +56,7 @@ class DuplicateWindows:
     def __init__(self, bus: Bus, most_ids: int) -> None:
         self._bus = bus
         self._most = most_ids
-        # By stream: its history, and the time and last sequence at the last look.
+        # By stream: its history, and the time and last sequence at the last check.
         self._known: dict[str, tuple[IdHistory, float, int]] = {}
 
     async def adjust(self, streams: Mapping[str, Json]) -> None:

@@ -6,11 +6,11 @@ from contextlib import aclosing, suppress
 
 from fissile.bus import layout
 from fissile.bus.bus import Bus
-from fissile.bus.errors import NotFound
-from fissile.bus.plans import Lane, Plan, Source
 from fissile.bus.subjects import subject_counts
-from fissile.bus.topics import first_unsettled
-from fissile.components.janitor.patience import Patience
+from fissile.components.janitor.grace import GracePeriod
+from fissile.model.errors import NotFound
+from fissile.model.plans import Lane, Plan, Source
+from fissile.storage.lanes.consumers import first_unsettled
 
 # Trimming a timer has a fixed cost, so among many timers each is trimmed less often.
 _MOST_TIMERS = 100
@@ -21,7 +21,7 @@ class TickTrimmer:
         self._jetstream = bus.jetstream
         self._reader = bus.reader
         self._plans = plans
-        self._unread: Patience[str] = Patience(grace)
+        self._unread: GracePeriod[str] = GracePeriod(grace)
 
     async def sweep(self) -> None:
         counts = await subject_counts(self._jetstream, layout.TICKS, ">")

@@ -3,27 +3,27 @@
 import time
 from contextlib import suppress
 
-from fissile.bus.errors import NotFound
-from fissile.bus.topics import Topic, Topics
-from fissile.components.janitor.survey import Survey, spare_room
+from fissile.components.janitor.stream_cache import NEARLY_SHORT, StreamCache, spare_room
+from fissile.model.errors import NotFound
+from fissile.storage.topics import Topic, Topics
 
 
 class TopicTrimmer:
-    def __init__(self, topics: Topics, survey: Survey) -> None:
+    def __init__(self, topics: Topics, stream_cache: StreamCache) -> None:
         self._topics = topics
-        self._survey = survey
+        self._stream_cache = stream_cache
 
     async def expire(self) -> None:
-        for topic in self._survey.topics:
+        for topic in self._stream_cache.topics:
             with suppress(NotFound):
                 await self._topics.expire(topic, time.time())
 
     async def keep_room(self) -> None:
         """An acknowledgement stores nothing, so a short topic is looked at every time."""
-        for topic in self._survey.topics:
-            if spare_room(topic) < 0:
+        for topic in self._stream_cache.topics:
+            if spare_room(topic) < NEARLY_SHORT:
                 with suppress(NotFound):
-                    await self._relieve(topic)
+                    await self._make_room(topic)
 
     async def halve_all(self) -> bool:
         """Whether that freed anything."""
@@ -34,8 +34,8 @@ class TopicTrimmer:
                     freed |= await self._topics.make_room(topic.name)
         return freed
 
-    async def _relieve(self, topic: Topic) -> None:
+    async def _make_room(self, topic: Topic) -> None:
         while spare_room(await self._topics.info(topic.name)) < 0:
             if not await self._topics.make_room(topic.name):
                 return
-        self._survey.outdate()
+            self._stream_cache.invalidate()

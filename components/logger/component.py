@@ -9,13 +9,13 @@ from typing import Any
 from pydantic import Field
 
 from fissile.bus.bus import Bus
-from fissile.bus.logs.influxdb import InfluxDB, InfluxSettings
-from fissile.bus.logs.limiter import DEFAULT_RATE
-from fissile.bus.tasks import together
 from fissile.components.logger.copier import Copier
 from fissile.components.logger.node import NodeLogs
-from fissile.kube.client import Kube
+from fissile.kube.health import monitored
 from fissile.kube.settings import KubeSettings
+from fissile.service.tasks import together
+from fissile.storage.logs.influxdb import InfluxDB, InfluxSettings
+from fissile.storage.logs.limiter import DEFAULT_RATE
 
 
 class Settings(InfluxSettings, KubeSettings):
@@ -33,7 +33,7 @@ async def run(settings: Settings, bus: Bus) -> None:
     async with AsyncExitStack() as stack:
         work: dict[str, Coroutine[Any, Any, None]] = {"logger": _serve(bus)}
         if settings.logger_node:
-            kube = await stack.enter_async_context(Kube.connect(settings))
+            kube = await stack.enter_async_context(monitored(settings, bus))
             node = NodeLogs(bus, settings.logger_pods_dir, settings.log_rate)
             work["logger.node"] = node.run(kube, settings.logger_node, settings.logger_namespaces)
         if settings.influxdb_url:

@@ -5,9 +5,9 @@ from datetime import datetime
 from functools import lru_cache
 
 from fissile.bus.jetstream import SECOND
-from fissile.bus.logs.limiter import Limiter
-from fissile.bus.logs.lines import Line, Origin
-from fissile.bus.logs.transcript import PATIENCE, Transcript
+from fissile.storage.logs.limiter import Limiter
+from fissile.storage.logs.lines import Line, Origin
+from fissile.storage.logs.transcript import PARTIAL_LINE_WAIT, Transcript
 
 # As CRI runtimes write it: time, stream, and F for the end of a line or P for a part of one.
 _ENTRY = re.compile(
@@ -18,7 +18,7 @@ _LONGEST_JOINED = 1 << 20
 
 
 class ContainerLog:
-    """Entries are limited by their own times, so catching up does not pass for a flood."""
+    """Entries are limited by their own times, so catching up is not taken for a flood."""
 
     def __init__(self, origin: Origin, rate: int, stored_until: int) -> None:
         """Lines up to the time `stored_until` are on the bus from an earlier logger."""
@@ -46,9 +46,17 @@ class ContainerLog:
                 lines += self._admit(text + b"\n", time_ns)
         return lines
 
+    def note(self, text: str, time_ns: int) -> list[Line]:
+        """A line of our own, which no flood may crowd out."""
+        if time_ns <= self._stored_until:
+            return []
+        return self._transcript.give_up() + self._transcript.add(f"{text}\n".encode(), time_ns)
+
     def idle(self, time_ns: int) -> list[Line]:
         """What is due although nothing more was printed."""
-        return self._admit(b"", time_ns) + self._transcript.give_up(time_ns / SECOND - PATIENCE)
+        return self._admit(b"", time_ns) + self._transcript.give_up(
+            time_ns / SECOND - PARTIAL_LINE_WAIT
+        )
 
     def end(self, time_ns: int) -> list[Line]:
         rest = self._limiter.notice() + b"".join(text + b"\n" for text in self._parts.values())

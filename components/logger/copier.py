@@ -5,19 +5,18 @@ import logging
 from contextlib import aclosing, suppress
 
 from fissile.bus.bus import Bus
-from fissile.bus.errors import FissileError, Invalid
 from fissile.bus.layout import LOGS
-from fissile.bus.logs.copy_position import CopyPosition
-from fissile.bus.logs.influxdb import InfluxDB, InfluxSettings
-from fissile.bus.logs.lines import Line, Selection, unpack
 from fissile.bus.reader import Stored
-from fissile.bus.tasks import persist, together
+from fissile.model.errors import FissileError, Invalid
+from fissile.service.backoff import Backoff
+from fissile.service.tasks import persist, together
+from fissile.storage.logs.copy_position import CopyPosition
+from fissile.storage.logs.influxdb import InfluxDB, InfluxSettings
+from fissile.storage.logs.lines import Line, Selection, unpack
 
 log = logging.getLogger(__name__)
 
 _BATCHES_AT_ONCE = 32
-_FIRST_PAUSE = 0.1
-_LONGEST_PAUSE = 5.0
 
 
 class Copier:
@@ -61,12 +60,12 @@ class Copier:
         while True:
             taken = [await batches.get()]
             taken += [batches.get_nowait() for _ in range(batches.qsize())]
-            await self._insist([line for batch in taken for line in unpack(batch)])
+            await self._retry_write([line for batch in taken for line in unpack(batch)])
             with suppress(FissileError):
                 await self._position.advance(taken[-1].sequence)
 
-    async def _insist(self, lines: list[Line]) -> None:
-        pause = _FIRST_PAUSE
+    async def _retry_write(self, lines: list[Line]) -> None:
+        backoff = Backoff()
         while True:
             try:
                 await self._influxdb.write(lines)
@@ -74,11 +73,10 @@ class Copier:
                 # It has stored the lines that it could.
                 log.warning("some lines are left out of InfluxDB: %s", error)
             except FissileError as error:
-                if pause == _FIRST_PAUSE:
+                if not backoff.failures:
                     log.warning("logs wait on the bus: %s", error)
-                await asyncio.sleep(pause)
-                pause = min(pause * 2, _LONGEST_PAUSE)
+                await backoff.sleep()
                 continue
-            if pause > _FIRST_PAUSE:
+            if backoff.failures:
                 log.info("InfluxDB takes logs again")
             return

@@ -9,25 +9,25 @@ from functools import partial
 from pathlib import Path
 
 from fissile.bus.bus import Bus
-from fissile.bus.errors import Invalid
-from fissile.bus.instances import Instance
 from fissile.bus.jetstream import SECOND
-from fissile.bus.logs.lines import Origin, Selection
-from fissile.bus.logs.reading import recent
-from fissile.bus.logs.shipper import Shipper
-from fissile.bus.names import check_name
-from fissile.bus.tasks import happens, persist, stop_all, together
 from fissile.components.logger.container import ContainerLog
 from fissile.components.logger.files import ContainerFiles
 from fissile.kube import client
 from fissile.kube.informer import Informer
 from fissile.kube.kinds import PODS, Object
-from fissile.kube.pods import labels
+from fissile.kube.pods import health, labels
 from fissile.kube.pods.labels import label
+from fissile.model.errors import Invalid
+from fissile.model.instances import Instance
+from fissile.model.names import check_name
+from fissile.service.tasks import happens, persist, stop_all, together
+from fissile.storage.logs.lines import Origin, Selection
+from fissile.storage.logs.reading import recent
+from fissile.storage.logs.shipper import Shipper
 
 log = logging.getLogger(__name__)
 
-# Seconds between looks at a file that had nothing new, and at one that could not be read.
+# Seconds between polls of a file that had nothing new, and of one that could not be read.
 _POLL = 0.2
 _RETRY = 10.0
 # Seconds by which the API server's clock may be ahead of the node's.
@@ -43,6 +43,8 @@ class NodeLogs:
         self._tasks: set[asyncio.Task[None]] = set()
         # By the uid of each pod that is followed: set once the pod is gone.
         self._gone: dict[str, asyncio.Event] = {}
+        # By the same: why its containers ran out of memory, by the time of each end.
+        self._kills: dict[str, dict[str, str]] = {}
 
     async def run(self, kube: client.Kube, node: str, namespaces: list[str]) -> None:
         work = {"logger.shipper": self._shipper.run()}
@@ -59,12 +61,15 @@ class NodeLogs:
 
     def _on_pod(self, old: Object | None, new: Object | None) -> None:
         if new and (uid := new["metadata"]["uid"]) not in self._gone:
-            self._gone[uid] = asyncio.Event()
+            self._gone[uid], self._kills[uid] = asyncio.Event(), {}
             task = asyncio.create_task(self._follow(new, self._gone[uid]), name="logger.pod")
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
+            task.add_done_callback(lambda _: self._kills.pop(uid))
         elif old and not new:
             self._gone.pop(old["metadata"]["uid"]).set()
+        if new:
+            self._kills.get(uid, {}).update(health.memory_kills(new))
 
     async def _follow(self, pod: Object, gone: asyncio.Event) -> None:
         metadata = pod["metadata"]
@@ -89,6 +94,7 @@ class NodeLogs:
 
     async def _copy(self, pod: Object, files: ContainerFiles, gone: asyncio.Event) -> None:
         container: ContainerLog | None = None
+        kills, told = self._kills[pod["metadata"]["uid"]], set[str]()
         while True:
             # In this order, so that all that was written by then is read.
             is_last, now = gone.is_set(), time.time_ns()
@@ -101,6 +107,12 @@ class NodeLogs:
                 await asyncio.sleep(0)
                 while self._shipper.crowded:  # noqa: ASYNC110
                     await asyncio.sleep(_POLL)
+            for ended in sorted(kills.keys() - told):
+                container = container or await persist(partial(self._resume, pod))
+                # The time is in whole seconds, and the line belongs after all that was printed.
+                time_ns = (int(datetime.fromisoformat(ended).timestamp()) + 1) * SECOND - 1
+                self._shipper.add(container.note(f"The instance {kills[ended]}", time_ns))
+                told.add(ended)
             if container:
                 self._shipper.add(container.end(now) if is_last else container.idle(now))
             if is_last:
@@ -108,7 +120,7 @@ class NodeLogs:
             await happens(gone, _POLL)
 
     async def _resume(self, pod: Object) -> ContainerLog:
-        """The log itself says how far an earlier logger came."""
+        """The stored log gives the position at which an earlier logger stopped."""
         origin = await self._origin(pod)
         created = datetime.fromisoformat(pod["metadata"]["creationTimestamp"]).timestamp()
         own = Selection(

@@ -3,9 +3,9 @@ FROM python:3.13-slim AS build
 WORKDIR /source
 COPY requirements/run.txt requirements/run.txt
 RUN python -m venv /opt/fissile \
- && /opt/fissile/bin/pip install --no-cache-dir --require-hashes --requirement requirements/run.txt
+ && /opt/fissile/bin/pip install --no-cache-dir --no-deps --require-hashes --requirement requirements/run.txt
 COPY . .
-ARG EXTRAS=s3,kafka,azure
+ARG EXTRAS=s3,kafka,rabbitmq,redis,mqtt,nats,azure,mcp
 RUN /opt/fissile/bin/pip install --no-cache-dir --no-build-isolation ".[$EXTRAS]"
 
 FROM python:3.13-slim

@@ -1,9 +1,9 @@
 # The Python runtime. Keep its Python the same as the builder's, for compiled packages.
 FROM python:3.13-slim
 RUN --mount=source=requirements/run.txt,target=/run.txt \
+    --mount=source=environments/python/requirements.txt,target=/runtime.txt \
     sed -n 's/ *\\$//; /==/p' /run.txt > /tmp/pins.txt \
- && pip install --no-cache-dir --constraint /tmp/pins.txt flask httptools wsproto \
-      chardet gevent httplib2 python-dateutil redis hiredis requests sentry-sdk six \
+ && pip install --no-cache-dir --constraint /tmp/pins.txt --requirement /runtime.txt \
  && python -m compileall -q -x 'site-packages|test' /usr/local/lib/python3.*
 COPY environments/python /app
 RUN python -m compileall -q /app

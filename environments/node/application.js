@@ -2,12 +2,15 @@
 "use strict";
 
 const { createHash, timingSafeEqual } = require("node:crypto");
+const http = require("node:http");
 const path = require("node:path");
 const { text } = require("node:stream/consumers");
-const { functionApp, sendText } = require("./calls");
+const { call, functionApp, sendText } = require("./calls");
 const { Source } = require("./loader");
 const { Sockets } = require("./sockets");
 const { announce, announceUpgrade } = require("./turns");
+
+const NO_SOCKETS = "HTTP/1.1 404 Not Found\r\nContent-Length: 0\r\nConnection: close\r\n\r\n";
 
 const digest = (value) => createHash("sha256").update(JSON.stringify([value])).digest();
 
@@ -15,6 +18,8 @@ class Application {
   #app = functionApp();
   #source = null;
   #sockets = null;
+  // Holds the server that an app starts by itself, which gets its WebSockets.
+  #own = null;
   #loading = false;
   #options = {};
   #running = 0;
@@ -52,9 +57,11 @@ class Application {
   };
 
   upgrade = (request, socket, head) => {
-    if (!this.#sockets || this.#stopping) return void socket.destroy();
+    const server = this.#own?.server;
+    if (this.#stopping || !this.#source) return void socket.destroy();
     announceUpgrade(request, socket);
-    this.#sockets.accept(request, socket, head);
+    if (this.#sockets) return this.#sockets.accept(request, socket, head);
+    if (!server?.emit("upgrade", request, socket, head)) socket.end(NO_SOCKETS);
   };
 
   // Finishes the running calls, and starts no other.
@@ -97,13 +104,18 @@ class Application {
     if (this.#key && !timingSafeEqual(digest(options.key), digest(this.#key))) {
       return sendText(response, 403, "only this pod's fetcher may load a function\n");
     }
-    const source = new Source(order.filepath, options.sourceName);
+    const source = new Source(order.filepath, options);
     this.#loading = true;
     try {
       Object.assign(process.env, options.variables);
-      const handler = await source.load(order.functionName || "");
-      this.#app.serve(handler, source);
-      this.#sockets = new Sockets(handler);
+      const { entry, type, own } = await source.load(order.functionName || "");
+      if (type === "fission") {
+        this.#app.serve((request, response) => call(entry, source, request, response));
+        this.#sockets = new Sockets(entry);
+      } else {
+        this.#app = require("./apps").serveApp(type, entry, source);
+        this.#own = entry instanceof http.Server ? { server: entry } : own;
+      }
     } catch (error) {
       console.error(error);
       return sendText(response, 500, source.describe(error));

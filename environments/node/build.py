@@ -1,5 +1,6 @@
-"""The default build of a Node.js package: installs its dependencies, and checks its syntax."""
+"""The default build of a Node.js package: installs, runs its build script, checks syntax."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -16,7 +17,7 @@ def build(source: Path, result: Path) -> int:
     for program in ("node", "npm"):
         if not shutil.which(program):
             sys.exit(f"the program {program!r} is not on this machine; install Node.js with npm")
-    if (source / "package.json").is_file() and (status := _install(source)):
+    if _needs_npm(source / "package.json") and (status := _install(source)):
         return status
     for script in sorted(source.iterdir()):
         is_script = script.suffix in _SCRIPTS and script.is_file()
@@ -24,6 +25,18 @@ def build(source: Path, result: Path) -> int:
             return status
     shutil.copytree(source, result, symlinks=True, dirs_exist_ok=True)
     return 0
+
+
+def _needs_npm(manifest: Path) -> bool:
+    """npm takes a while to find that there is nothing to do."""
+    try:
+        fields = set(json.loads(manifest.read_bytes()))
+    except FileNotFoundError:
+        return False
+    except (OSError, ValueError, TypeError):
+        # npm reports a manifest that is broken.
+        return True
+    return not fields <= {"name", "version", "private", "type", "main"}
 
 
 def _install(source: Path) -> int:
@@ -34,7 +47,20 @@ def _install(source: Path) -> int:
         host = registry.rpartition("//")[2].strip("/")
         variables[f"npm_config_//{host}/:_authToken"] = token
     command = ["npm", "install", "--no-audit", "--no-fund", "--no-update-notifier"]
-    return subprocess.call(command, cwd=source, env=variables)
+    if not _has_build_script(source):
+        return subprocess.call(command, cwd=source, env=variables)
+    # A build's tools are devDependencies, which NODE_ENV=production would leave out.
+    status = subprocess.call([*command, "--include=dev"], cwd=source, env=variables)
+    build_command = ["npm", "run", "build", "--no-update-notifier"]
+    return status or subprocess.call(build_command, cwd=source, env=variables)
+
+
+def _has_build_script(source: Path) -> bool:
+    try:
+        return bool(json.loads((source / "package.json").read_bytes())["scripts"]["build"])
+    except (ValueError, LookupError, TypeError):
+        # npm reports a manifest that is broken.
+        return False
 
 
 if __name__ == "__main__":

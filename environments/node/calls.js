@@ -1,12 +1,11 @@
 // Calls a handler with Express's request and response, and sends what it gives back.
 "use strict";
 
-const { AsyncLocalStorage } = require("node:async_hooks");
 const { Readable } = require("node:stream");
 const express = require("express");
-
-// Holds the call that the running code descends from: its `request`, and how to `fail` it.
-const current = new AsyncLocalStorage();
+const { bodyReaders } = require("./bodies");
+const { Outcome } = require("./sdk/errors");
+const { current } = require("./sdk/session");
 
 function failCurrentCall(error) {
   (current.getStore()?.fail ?? console.error)(error);
@@ -18,25 +17,30 @@ function sendText(response, status, text) {
   response.end(text);
 }
 
-// `serve` gives it its handler, once the function's variables are set.
+// `serve` gives it what answers a request with a parsed body, once the function's variables are set.
 function functionApp() {
   const app = express();
   app.disable("x-powered-by");
-  app.serve = (handler, source) => {
-    const limit = process.env.BODY_PARSER_LIMIT || "1mb";
-    app.use(
-      express.json({ limit }),
-      express.urlencoded({ limit, extended: false }),
-      express.raw({ limit }),
-      express.text({ limit, type: "text/*" }),
-      (request, response) => call(handler, source, request, response),
-      (error, _request, response, _next) => {
-        const advice = error.status === 413 ? `; BODY_PARSER_LIMIT is ${limit}` : "";
-        sendText(response, error.status || 400, `cannot read the body: ${error.message}${advice}\n`);
-      },
-    );
+  app.serve = (answer, keepStream = false) => {
+    app.use(bodyReaders(keepStream), answer, (refusal, _request, response, _next) => {
+      sendText(response, refusal.status, refusal.text);
+    });
   };
   return app;
+}
+
+function failCall(error, source, request, response) {
+  const isOutcome = error instanceof Outcome;
+  if (!isOutcome || response.headersSent) console.error(error);
+  if (response.writableEnded) return;
+  if (response.headersSent) return void response.destroy();
+  for (const name of response.getHeaderNames()) response.removeHeader(name);
+  if (isOutcome) {
+    for (const header of Object.entries(error.headers)) response.setHeader(...header);
+    return sendText(response, error.status, error.message);
+  }
+  const debug = request.headers["x-fissile-debug"] === "1";
+  sendText(response, 500, debug ? source.describe(error) : "Internal server error");
 }
 
 function call(handler, source, request, response) {
@@ -52,14 +56,7 @@ function call(handler, source, request, response) {
     },
   };
 
-  function fail(error) {
-    console.error(error);
-    if (response.writableEnded) return;
-    if (response.headersSent) return void response.destroy();
-    for (const name of response.getHeaderNames()) response.removeHeader(name);
-    const debug = request.headers["x-fissile-debug"] === "1";
-    sendText(response, 500, debug ? source.describe(error) : "Internal server error");
-  }
+  const fail = (error) => failCall(error, source, request, response);
 
   function reply(status, body, headers) {
     if (response.headersSent || piped) return;
@@ -104,4 +101,4 @@ function stream(body, response, fail) {
   response.once("close", () => source.destroy?.());
 }
 
-module.exports = { current, failCurrentCall, functionApp, sendText };
+module.exports = { call, current, failCall, failCurrentCall, functionApp, sendText };

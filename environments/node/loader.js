@@ -8,33 +8,69 @@ const path = require("node:path");
 const { pathToFileURL } = require("node:url");
 const { inspect } = require("node:util");
 const vm = require("node:vm");
+const { ADVICE, TYPES, typeOf } = require("./entrypoints");
+const { LoadError, TYPESCRIPT, findFile, isCode } = require("./files");
+const { OwnServer } = require("./listening");
+const { provideFor } = require("./provided");
 
 const OWN_MODULES = path.join(__dirname, "node_modules");
-const SCRIPT = /\.[cm]?js$/;
-const USUAL_NAMES = ["index.js", "index.mjs", "index.cjs", "main.js"];
 const WRAPPER = ["exports", "require", "module", "__filename", "__dirname"];
 // What CommonJS makes of an ES module.
 const MODULE_SYNTAX = /import statement|'export'|import\.meta|await is only|already been declared/;
-
-class LoadError extends Error {}
+const STARTS_SERVER = /\.listen\(|\bserve\(/;
+// For a file that has no default export.
+const USUAL_EXPORTS = ["app", "handler", "fetch"];
 
 class Source {
   #path;
   #name;
   // The folder in which stack traces show the code.
   #home;
+  #isNamed;
+  #privateFolder = process.cwd();
 
-  constructor(filepath, name) {
+  // `options` is the `fissile` object of the order to specialize.
+  constructor(filepath, options) {
+    this.options = options;
     this.#path = this.#home = filepath;
-    this.#name = SCRIPT.test(name) ? path.basename(name) : "function.js";
+    this.#isNamed = isCode(options.sourceName);
+    this.#name = this.#isNamed ? path.basename(options.sourceName) : "function.js";
   }
 
+  // The entry point, its type, and the holder of a server that the code starts by itself.
   async load(entrypoint) {
+    const given = this.options.entrypointType;
+    if (given && !TYPES.includes(given))
+      raise(`Node.js has no entry point of type '${given}'; ${ADVICE}`);
     const [file, name] = entrypoint.replace(/^\.\//, "").split(".");
     const isFolder = fs.statSync(this.#path).isDirectory();
-    const found = isFolder ? this.#find(file, entrypoint) : this.#name;
-    const exported = await (isFolder ? importFile(found) : this.#loadLoneFile());
-    return handlerIn(exported, name, path.basename(found));
+    if (isFolder) this.#home = fs.realpathSync(this.#path);
+    const found = isFolder ? findFile(this.#home, file, entrypoint) : this.#name;
+    const code = fs.readFileSync(isFolder ? found : this.#path, "utf8");
+    // An app may name files by relative paths as it is imported, before its type is known.
+    if (isFolder && (given ? given !== "fission" : looksLikeApp(code))) process.chdir(this.#home);
+    provideFor(this.#path);
+    const own = new OwnServer();
+    let type = "";
+    try {
+      const exported = await (isFolder ? importFile(found, this.#home) : this.#loadLoneFile(code));
+      const wanted = name && !(isCode(`.${name}`) && !exportOf(exported, name)) ? name : "";
+      let entry = entryIn(exported, wanted) ?? (isFolder ? registeredServer(found, wanted) : null);
+      if (!entry && !wanted && STARTS_SERVER.test(code)) await own.wait();
+      entry ??= (!wanted && own.server) || raise(noEntry(exported, wanted, path.basename(found)));
+      const natural = entry === exported.fetch ? "fetch" : typeOf(entry);
+      if (given && typeof entry !== "function" && given !== natural) {
+        raise(
+          `the entry point is no function, and its type is ${natural}, not ${given}; ${ADVICE}`,
+        );
+      }
+      type = given || natural;
+      return { entry, type, own };
+    } finally {
+      if (type === "fission") own.release();
+      else if (!type) own.cancel();
+      if (isFolder) process.chdir(type && type !== "fission" ? this.#home : this.#privateFolder);
+    }
   }
 
   // The error's own line first, and then only the frames of this code.
@@ -49,46 +85,48 @@ class Source {
     return `${kept.join("\n").replaceAll("file://", "").replaceAll(`${this.#home}/`, "")}\n`;
   }
 
-  #find(file, entrypoint) {
-    const folder = (this.#home = fs.realpathSync(this.#path));
-    const entries = fs.readdirSync(folder).sort();
-    const scripts = entries.filter((entry) => SCRIPT.test(entry));
-    const suffixes = process.env.LOAD_ESM === "false" ? [".cjs", ".mjs"] : [".mjs", ".cjs"];
-    const main = file ? "" : mainOf(folder);
-    const wanted = file
-      ? [entrypoint, ...[".js", ...suffixes, "/index.js"].map((suffix) => file + suffix)]
-      : [main, main && `${main}.js`, ...USUAL_NAMES, scripts[0]].filter(Boolean);
-    const isFile = (name) => fs.statSync(name, { throwIfNoEntry: false })?.isFile();
-    const found = wanted.map((name) => path.join(folder, name)).filter((name) => SCRIPT.test(name));
-    return (
-      found.find(isFile) ??
-      raise(
-        `the package has no ${file || "index"}.js, .mjs or .cjs (it holds: ` +
-          `${entries.slice(0, 20).join(", ") || "nothing"}); set --entrypoint to FILE or FILE.EXPORT`,
-      )
-    );
+  // It has no extension on disk, and a stray package.json above it must not decide its kind.
+  async #loadLoneFile(code) {
+    if (!TYPESCRIPT.test(this.#name)) {
+      try {
+        return await this.#loadScript(code);
+      } catch (error) {
+        // A build does not keep a single file's name, so only its syntax says that it is TypeScript.
+        if (this.#isNamed || error.name !== "SyntaxError" || /JSON/.test(error.message))
+          throw error;
+        this.#name = "function.ts";
+      }
+    }
+    return this.#importCopy(code, this.#name, /^\s*(import|export)\b/m.test(code));
   }
 
-  // It has no extension on disk, and a stray package.json above it must not decide its kind.
-  async #loadLoneFile() {
-    const code = fs.readFileSync(this.#path, "utf8");
+  async #loadScript(code) {
     this.#home = path.dirname(this.#path);
     const filename = path.join(this.#home, this.#name);
-    if (isModule(code, filename)) {
-      const scratch = process.env.RUNTIME_SCRATCH || os.tmpdir();
-      this.#home = fs.realpathSync(fs.mkdtempSync(path.join(scratch, "function-")));
-      const copy = path.join(this.#home, this.#name.replace(/\.cjs$/, ".js"));
-      fs.writeFileSync(path.join(this.#home, "package.json"), '{"type": "module"}');
-      fs.symlinkSync(OWN_MODULES, path.join(this.#home, "node_modules"));
-      fs.writeFileSync(copy, code);
-      return importFile(copy);
-    }
+    if (isModule(code, filename))
+      return this.#importCopy(code, this.#name.replace(/\.cjs$/, ".js"), true);
     const loaded = new Module(filename);
     loaded.filename = filename;
     loaded.paths = [OWN_MODULES];
     loaded._compile(code, filename);
     return { default: loaded.exports };
   }
+
+  #importCopy(code, name, asModule) {
+    const scratch = process.env.RUNTIME_SCRATCH || os.tmpdir();
+    this.#home = fs.realpathSync(fs.mkdtempSync(path.join(scratch, "function-")));
+    const manifest = JSON.stringify({ type: asModule ? "module" : "commonjs" });
+    fs.writeFileSync(path.join(this.#home, "package.json"), manifest);
+    fs.symlinkSync(OWN_MODULES, path.join(this.#home, "node_modules"));
+    fs.writeFileSync(path.join(this.#home, name), code);
+    return importFile(path.join(this.#home, name), this.#home);
+  }
+}
+
+function looksLikeApp(code) {
+  return /["'](express|hono|koa|fastify|@google-cloud\/functions-framework)["']|\.listen\(/.test(
+    code,
+  );
 }
 
 function isModule(code, filename) {
@@ -101,7 +139,15 @@ function isModule(code, filename) {
   }
 }
 
-async function importFile(file) {
+async function importFile(file, folder) {
+  if (TYPESCRIPT.test(file)) {
+    const tsconfig = path.join(folder, "tsconfig.json");
+    if (fs.existsSync(tsconfig)) process.env.TSX_TSCONFIG_PATH = tsconfig;
+    process.setSourceMapsEnabled(true);
+    require("tsx/cjs/api").register();
+    (await import("tsx/esm/api")).register();
+    return import(pathToFileURL(file));
+  }
   try {
     return await import(pathToFileURL(file));
   } catch (error) {
@@ -114,27 +160,37 @@ async function importFile(file) {
   }
 }
 
-function handlerIn(exported, name, file) {
-  const inner = exported.default;
-  const named = name && (exported[name] ?? inner?.[name]);
-  // In `hello.js`, the second part is an extension.
-  const wantsDefault = !name || (!named && SCRIPT.test(`.${name}`));
-  const handler = wantsDefault ? (inner?.default ?? inner) : named;
-  if (typeof handler === "function") return handler;
-  const all = { ...exported, ...(typeof inner === "string" ? {} : inner) };
-  const functions = Object.keys(all).filter((key) => typeof all[key] === "function");
-  raise(
-    `${file} exports no ${wantsDefault ? "default function" : `function '${name}'`} (it exports: ` +
-      `${functions.join(", ") || "none"}); export it, or name another with --entrypoint FILE.EXPORT`,
-  );
+function exportOf(exported, name) {
+  return exported[name] ?? exported.default?.[name];
 }
 
-function mainOf(folder) {
+function entryIn(exported, name) {
+  const inner = exported.default;
+  const usual = () => [
+    inner?.default,
+    inner,
+    ...USUAL_EXPORTS.map((each) => exportOf(exported, each)),
+  ];
+  return (name ? [exportOf(exported, name)] : usual()).find(typeOf);
+}
+
+// Google's framework keeps its functions in a registry, and builds the server for one.
+function registeredServer(file, name) {
   try {
-    return String(JSON.parse(fs.readFileSync(path.join(folder, "package.json"))).main ?? "");
+    const testing = Module.createRequire(file)("@google-cloud/functions-framework/testing");
+    return testing.getTestServer(name || process.env.FUNCTION_TARGET);
   } catch {
-    return "";
+    return null;
   }
+}
+
+function noEntry(exported, name, file) {
+  const all = { ...exported, ...(typeof exported.default === "string" ? {} : exported.default) };
+  const functions = Object.keys(all).filter((key) => key !== "default" && typeOf(all[key]));
+  return (
+    `${file} exports no ${name ? `function '${name}'` : "default function"} (it exports: ` +
+    `${functions.join(", ") || "none"}); export it, or name another with --entrypoint FILE.EXPORT`
+  );
 }
 
 function raise(message) {

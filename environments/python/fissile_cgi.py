@@ -8,6 +8,7 @@ from pathlib import Path
 from fissile_runtime.connection import Call
 from fissile_runtime.loader import LoadError, Source
 from fissile_runtime.responses import HTML, TEXT, whole
+from fissile_runtime.wsgi import has_stray_underscore
 
 LARGEST_OUTPUT = 128 << 20
 TOO_MUCH_OUTPUT = f"the function wrote more than {LARGEST_OUTPUT >> 20} MiB"
@@ -36,7 +37,7 @@ def request_variables(call: Call, length: int) -> dict[bytes, bytes]:
     }
     for name, value in call.headers:
         # With an underscore, a caller could forge a header that the router vouches for.
-        if (name := name.upper()) not in _HIDDEN and b"_" not in name:
+        if (name := name.upper()) not in _HIDDEN and not has_stray_underscore(name):
             variables.setdefault(b"HTTP_" + name, value)
             variables.setdefault(b"HTTP_" + name.replace(b"-", b"_"), value)
     return variables

@@ -1,26 +1,25 @@
-"""FastAPI-style functions: the handler takes a Starlette `Request`."""
+"""FastAPI-style functions: the handler takes a Starlette `Request`, or typed arguments."""
 
-import asyncio
 import importlib
 import inspect
+import io
 import logging
 import os
-from collections.abc import AsyncIterator, Callable, MutableMapping
-from http.client import responses as phrases
-from typing import Any
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, get_args
 
 import fissile_sdk
+import fissile_typed
 from fissile_hosting import Options, publish_url
-from fissile_runtime import output
+from fissile_runtime import apps, entrypoints, output
+from fissile_runtime.apps.asgi_http import Exchange, framed, scope_of
 from fissile_runtime.connection import Call
 from fissile_runtime.coroutines import EventLoop
-from fissile_runtime.loader import Source, load_handler, log_traceback
-from fissile_runtime.responses import TEXT, ResponseBroken, from_wsgi, whole
-from fissile_runtime.wsgi import open_body, split_target
-
-Message = MutableMapping[str, Any]
-
-_HIDDEN = (b"x-fissile-start-by", b"x-fissile-debug")
+from fissile_runtime.failures import Failures
+from fissile_runtime.loader import Source, load_entry
+from fissile_runtime.wsgi import open_body
 
 
 def preload() -> None:
@@ -28,8 +27,9 @@ def preload() -> None:
 
 
 class FastApiFunction:
-    _source: Source
+    _failures: Failures
     _handler: Callable[[Any], Any]
+    respond: Callable[[Call], bytes]
 
     def __init__(self, loop: EventLoop, options: Options) -> None:
         self._loop = loop
@@ -40,54 +40,66 @@ class FastApiFunction:
         self._refusal = importlib.import_module("starlette.exceptions").HTTPException
         self._sdk = fissile_sdk
         self._app = self._fastapi.FastAPI(openapi_url=None)
-        self._background: set[asyncio.Task[None]] = set()
 
     def load(self, source: Source, entrypoint: str, call: Call) -> None:
         logging.basicConfig(level=os.environ.get("LOG_LEVEL", "INFO").upper())
-        self._source = source
+        self._failures = Failures(source)
         self._sdk = importlib.import_module("fissile_sdk")
-        self._handler = load_handler(source, entrypoint)
-        self._loop.prepare()
+        self._handler, kind = load_entry(source, entrypoint, _is_handler)
+        if kind != "fission":
+            self.respond = apps.serve(kind, self._handler, source, self._loop)
+        elif self._takes_request():
+            self.respond = self._respond
+            self._loop.prepare()
+        else:
+            app = fissile_typed.app_for(self._handler)
+            self.respond = apps.serve("asgi", app, source, self._loop)
 
-    def respond(self, call: Call) -> bytes:
+    def _takes_request(self) -> bool:
+        """As in Fission, unless the handler asks FastAPI for more than the request."""
+        if not entrypoints.takes(self._handler, 1):
+            return False
+        signature = inspect.signature(self._handler, follow_wrapped=False)
+        # A decorator with parameters of its own decides what the function under it gets.
+        if str(signature).startswith("(*") or not hasattr(self._handler, "__wrapped__"):
+            with suppress(Exception):
+                signature = inspect.signature(self._handler, eval_str=True)
+        first, *others = *signature.parameters.values(), None
+        marks = (
+            self._fastapi.params.Depends,
+            self._fastapi.params.Param,
+            self._fastapi.params.Body,
+        )
+        for each in filter(None, (first, *others)):
+            if any(isinstance(mark, marks) for mark in (each.default, *get_args(each.annotation))):
+                return False
+        if first is None or first.annotation in (first.empty, Any, object):
+            return True
+        wanted = first.annotation
+        if isinstance(wanted, type) and hasattr(wanted, "model_fields"):
+            return False
+        if isinstance(wanted, type):
+            is_request = issubclass(self._fastapi.Request, wanted)
+        else:
+            # Such as `Request | None`, or a name that is imported only for type checkers.
+            is_request = bool(re.search(r"\bRequest\b", str(wanted)))
+        return is_request or first.name in ("request", "req")
+
+    def _respond(self, call: Call) -> bytes:
         output.running.set(call)
         self._sdk.publish_url.set(publish_url(call))
         try:
-            request = self._request(call)
-            return self._send(call, request, self._response(request))
-        except ResponseBroken as error:
-            log_traceback(error.__cause__ or error)
-            raise
+            exchange = Exchange(call, self._loop, io.BytesIO(open_body(call).read()))
+            scope = scope_of(call)
+            scope["app"] = self._app
+            response = self._response(self._fastapi.Request(scope, exchange.receive))
+            is_plain = type(response).__call__ is self._responses.Response.__call__
+            if is_plain and not response.background:
+                body = bytes(response.body)
+                return framed(call, response.status_code, response.raw_headers, body)
+            return exchange.run(response, scope)
         except BaseException as error:
-            log_traceback(error)
-            text = self._source.describe(error) if call.debug else "Internal Server Error"
-            return whole(call, 500, TEXT, text.encode(errors="backslashreplace"))
-
-    def _request(self, call: Call) -> Any:
-        path, query = split_target(call.url)
-        headers = [(name.lower(), value) for name, value in call.headers]
-        unread = [{"type": "http.request", "body": open_body(call).read()}]
-
-        async def receive() -> Message:
-            # What follows the body is a disconnection, which the next write finds instead.
-            return unread.pop() if unread else await asyncio.Future[Message]()
-
-        scope = {
-            "type": "http",
-            "asgi": {"version": "3.0", "spec_version": "2.4"},
-            "http_version": "1.1",
-            "scheme": "https" if (b"x-forwarded-proto", b"https") in headers else "http",
-            "method": call.method.decode(),
-            "root_path": "",
-            "path": path.decode(errors="replace"),
-            "raw_path": call.url.partition(b"?")[0],
-            "query_string": query,
-            "headers": [header for header in headers if header[0] not in _HIDDEN],
-            "client": ("127.0.0.1", 0),
-            "server": ("localhost", 8888),
-            "app": self._app,
-        }
-        return self._fastapi.Request(scope, receive)
+            return self._failures.answer(call, error)
 
     def _response(self, request: Any) -> Any:
         try:
@@ -101,53 +113,22 @@ class FastApiFunction:
             return result
         return self._responses.JSONResponse(self._encode(result))
 
-    def _send(self, call: Call, request: Any, response: Any) -> bytes:
-        if type(response).__call__ is self._responses.Response.__call__ and not response.background:
-            return _framed(call, response.status_code, response.raw_headers, bytes(response.body))
-        messages = self._loop.iterate(self._messages(request, response))
-        start = next(messages)
-        body = (bytes(message.get("body", b"")) for message in messages)
-        return _framed(call, start["status"], start["headers"], body)
 
-    async def _messages(self, request: Any, response: Any) -> AsyncIterator[Message]:
-        """Ends with the last of the body, and leaves the response's background tasks running."""
-        queue: asyncio.Queue[Message | Exception] = asyncio.Queue(1)
-        complete = False
-
-        async def send(message: Message) -> None:
-            nonlocal complete
-            await queue.put(message)
-            complete = _is_last(message)
-
-        async def produce() -> None:
-            try:
-                await response(request.scope, request.receive, send)
-                if not complete:
-                    raise RuntimeError("the response ended before its body did")
-            except Exception as error:
-                if complete:
-                    log_traceback(error)
-                else:
-                    await queue.put(error)
-
-        task = asyncio.create_task(produce())
-        self._background.add(task)
-        task.add_done_callback(self._background.discard)
-        try:
-            while not isinstance(message := await queue.get(), Exception):
-                yield message
-                if _is_last(message):
-                    return
-            raise message
-        finally:
-            if not complete:
-                task.cancel()
+def _is_handler(entry: Any) -> bool:
+    """Whatever is not plainly an app of another platform."""
+    if getattr(entry, "__name__", "") in entrypoints.registered_functions():
+        return False
+    try:
+        return (
+            entrypoints.takes(entry, 1)
+            or _has_models(entry)
+            or (entrypoints.type_of(entry) == "fission")
+        )
+    except entrypoints.UnknownType:
+        return True
 
 
-def _is_last(message: Message) -> bool:
-    return message["type"] == "http.response.body" and not message.get("more_body")
-
-
-def _framed(call: Call, status: int, headers: list[tuple[bytes, bytes]], body: Any) -> bytes:
-    fields = [(name.decode("latin-1"), value.decode("latin-1")) for name, value in headers]
-    return from_wsgi(call, f"{status} {phrases.get(status, '')}", fields, body)
+def _has_models(entry: Any) -> bool:
+    """As in `handle(event: Event, tasks: BackgroundTasks)`, which is no Lambda handler."""
+    parameters = inspect.signature(entry).parameters.values()
+    return any(hasattr(each.annotation, "model_fields") for each in parameters)

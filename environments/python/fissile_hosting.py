@@ -16,9 +16,10 @@ Options = dict[str, Any]
 
 
 class Function(Protocol):
-    def load(self, source: Source, entrypoint: str, call: Call) -> None: ...
+    @property
+    def respond(self) -> Callable[[Call], bytes]: ...
 
-    def respond(self, call: Call) -> bytes: ...
+    def load(self, source: Source, entrypoint: str, call: Call) -> None: ...
 
 
 Kind = Callable[[EventLoop, Options], Function]
@@ -51,5 +52,4 @@ class Host(Application):
 
 
 def publish_url(call: Call) -> str:
-    found = (value for name, value in call.headers if name.lower() == b"x-fissile-publish-url")
-    return os.fsdecode(next(found, b""))
+    return os.fsdecode(call.header(b"x-fissile-publish-url"))

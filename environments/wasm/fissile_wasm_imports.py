@@ -17,7 +17,7 @@ _UNREACHABLE = 502
 
 
 def define_imports(linker: Linker) -> None:
-    for function, arguments in ((publish, 4), (fetch, 9)):
+    for function, arguments in ((publish, 4), (fetch, 9), (state, 9)):
         kind = FuncType([ValType.i32() for _ in range(arguments)], [ValType.i32()])
         linker.define_func("fissile", function.__name__, kind, function, access_caller=True)
 
@@ -56,10 +56,37 @@ def fetch(
     if host in allowed_hosts.get():
         verb = _read(caller, method, method_size).decode("latin-1")
         status, content = _request(verb, target, _read(caller, body, body_size), _unsigned(room))
+    _write_answer(caller, content, answer, room, answer_size)
+    return status
+
+
+def state(
+    caller: Caller,
+    method: int,
+    method_size: int,
+    path: int,
+    path_size: int,
+    body: int,
+    body_size: int,
+    answer: int,
+    room: int,
+    answer_size: int,
+) -> int:
+    """As `fetch`, with what follows `/v1/state` in place of the URL."""
+    status, content = _FORBIDDEN, b"this function keeps no state; turn that on with --state"
+    if url := publish_url.get():
+        verb = _read(caller, method, method_size).decode("latin-1")
+        rest = quote(_read(caller, path, path_size).removeprefix(b"/"), safe="/%?&=")
+        sent = _read(caller, body, body_size)
+        status, content = _request(verb, f"{url}/-/state/{rest}", sent, _unsigned(room))
+    _write_answer(caller, content, answer, room, answer_size)
+    return status
+
+
+def _write_answer(caller: Caller, content: bytes, answer: int, room: int, size: int) -> None:
     content = content[: _unsigned(room)]
     _write(caller, answer, content)
-    _write(caller, answer_size, len(content).to_bytes(4, "little"))
-    return status
+    _write(caller, size, len(content).to_bytes(4, "little"))
 
 
 def _request(method: str, url: str, body: bytes, most: int) -> tuple[int, bytes]:

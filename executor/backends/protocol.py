@@ -28,6 +28,11 @@ class Template:
             return sys.platform == "linux"
         return self.language in ("python", "python-fastapi", "binary", "wasm")
 
+    @property
+    def is_python(self) -> bool:
+        """Whether it is Fissile's own Python runtime."""
+        return self.language in ("python", "python-fastapi") and not self.command
+
     @cached_property
     def fingerprint(self) -> str:
         return hashlib.sha256(ascii(self).encode()).hexdigest()[:12]
@@ -41,6 +46,7 @@ class Workload:
     spare: bool = False
     # Only to label it by.
     function: str = ""
+    function_uid: str = ""
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-# A request outlives its arrival, since it may overtake the new plan, or the news of a death.
-# Shorter than any idle timeout, or it would bring back what was reaped.
-LIFETIME = 0.5
+from fissile.bus.events.instances import REQUEST_LIFETIME, SpecializeRequested
+
+# For a router that repeats its requests. Shorter than any idle timeout, or the last one would
+# bring back what was reaped.
+_REPEATED_LIFETIME = 0.5
 
 
 @dataclass(frozen=True)
@@ -14,8 +16,13 @@ class Request:
     revision: str
     wanted: int
     expires: float
-    # How many more starts it may cause. Without this, one request would replace every crash.
+    # How many more starts it may cause. A `onceOnly` instance that has served is not replaced.
     credit: int
+    standing: bool = False
+
+
+def lifetime(event: SpecializeRequested) -> float:
+    return REQUEST_LIFETIME if event.standing else _REPEATED_LIFETIME
 
 
 def starts_for(requests: Mapping[str, Request], owners: Iterable[str], shared: bool) -> list[str]:

@@ -1,6 +1,6 @@
 """How many instances a function gets, and for how long. A plug-in may decide otherwise."""
 
-from fissile.bus.plans import Revision
+from fissile.model.plans import Revision
 
 
 class Strategy:

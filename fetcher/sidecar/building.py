@@ -6,16 +6,16 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
 
-from fissile.bus.errors import FissileError, Invalid
 from fissile.fetcher.archives import unpack
 from fissile.fetcher.packing import pack
 from fissile.fetcher.roots import root_for_command
 from fissile.fetcher.sidecar.pod import Pod, post
+from fissile.model.errors import FissileError, Invalid
 
 _SOURCE = "src"
 _LOG = "build.log"
 _LOG_EVERY = 0.1
-_PATIENCE = 10
+_RETRY_FOR = 10
 
 
 class Build:
@@ -53,7 +53,7 @@ class Build:
 
     def _build(self, command: str, on_output: Callable[[bytes], object]) -> Path:
         pod = self._pod
-        connection = pod.connect(_PATIENCE)
+        connection = pod.connect(_RETRY_FOR)
         order = {"srcPkgFilename": _SOURCE, "command": command}
         # Our builder writes its output there as it comes. Others hand it over at the end.
         log = pod.volume / _LOG

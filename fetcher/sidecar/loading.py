@@ -10,11 +10,18 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from fissile.bus.errors import FissileError, Invalid
+from fissile.fetcher import layers
 from fissile.fetcher.archives import remove, unpack
-from fissile.fetcher.placement import place_files
-from fissile.fetcher.roots import is_wrapper, root_for_entrypoint, with_installed_packages
+from fissile.fetcher.placement import FILES_VARIABLE, files_name, place_files
+from fissile.fetcher.roots import (
+    innermost,
+    is_wrapper,
+    root_for_entrypoint,
+    with_installed_packages,
+)
 from fissile.fetcher.sidecar.pod import Pod, post
+from fissile.fetcher.sidecar.socket_events import answer_socket_events
+from fissile.model.errors import FissileError, Invalid
 
 _DOWNLOAD_SILENCE = 30
 _LONGEST_DETAIL = 32 << 10
@@ -46,6 +53,7 @@ class Loader:
     def _attempt(self, order: dict[str, Any]) -> FissileError | None:
         try:
             path = self._place_code(order)
+            self._place_large_files(order)
             files = {name: base64.b64decode(text) for name, text in order["files"].items()}
             place_files(self._pod.root, files)
             self._load(order, path)
@@ -58,13 +66,19 @@ class Loader:
     def _place_code(self, order: dict[str, Any]) -> Path:
         folder = self._pod.scratch / order["claim"]
         folder.mkdir()
-        code = archive = folder / "archive"
-        _download(order["url"], order["digest"], archive)
-        if not order["keepArchive"]:
-            unpack(archive, folder / "code")
-            archive.unlink()
-            code = root_for_entrypoint(folder / "code", order["entrypoint"])
+        tree = _fetch(order["url"], order["digest"], folder / "code", not order["keepArchive"])
         place: Path = self._pod.volume / order["name"]
+        layer = None
+        if digest := layers.layer_in_tree(tree):
+            layer = _fetch(f"{order['url']}&layer", digest, folder / "dependencies", packed=True)
+            tree /= layers.CODE
+            if not self._is_ours(order):
+                layers.combine(tree, layer, tree := folder / "whole", order["entrypoint"])
+                layer = None
+        code = root_for_entrypoint(tree, order["entrypoint"])
+        if layer:
+            project = place / innermost(code).relative_to(code)
+            order["load"]["fissile"] |= {"dependencies": str(layer), "project": str(project)}
         remove(place)
         view = with_installed_packages(code, folder) if is_wrapper(code) else code
         if view == code:
@@ -73,6 +87,23 @@ class Loader:
             # Its links are relative, so it cannot move.
             place.symlink_to(os.path.relpath(view, place.parent))
         return place
+
+    def _is_ours(self, order: dict[str, Any]) -> bool:
+        if not order["ours"]:
+            # An image that is made from ours shows its key once it listens.
+            self._pod.connect(order["patience"]).close()
+        return bool(order["ours"] or self._pod.key())
+
+    def _place_large_files(self, order: dict[str, Any]) -> None:
+        if not (files := order.get("largeFiles")):
+            return
+        folder = self._pod.volume / files_name(order["name"])
+        remove(folder)
+        folder.mkdir()
+        for file in files:
+            _fetch(file["url"], file["digest"], folder / file["name"], file["unpack"])
+        if self._is_ours(order):
+            order["load"]["fissile"]["variables"][FILES_VARIABLE] = str(folder)
 
     def _load(self, order: dict[str, Any], path: Path) -> None:
         pod = self._pod
@@ -93,6 +124,18 @@ class Loader:
             status, answer = post(connection, "/v2/specialize", json.dumps(request).encode())
         if status >= 300:
             raise CodeFailed(answer[-_LONGEST_DETAIL:] or f"the runtime answered {status}")
+        if "fissile" not in request and not self.loaded:
+            answer_socket_events()
+
+
+def _fetch(url: str, digest: str, destination: Path, packed: bool) -> Path:
+    if packed:
+        _download(url, digest, archive := destination.with_name(f".{digest}"))
+        unpack(archive, destination)
+        archive.unlink()
+    else:
+        _download(url, digest, destination)
+    return destination
 
 
 def _download(url: str, digest: str, path: Path) -> None:

@@ -6,8 +6,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from fissile.bus.errors import Conflict, FissileError
 from fissile.kube.pods import contract
+from fissile.model.errors import Conflict, FissileError
 
 _LONGEST_ANSWER = 16 << 20
 
@@ -59,8 +59,8 @@ class Pod:
             return False
         return True
 
-    def connect(self, patience: float) -> http.client.HTTPConnection:
-        deadline = time.monotonic() + patience
+    def connect(self, timeout: float) -> http.client.HTTPConnection:
+        deadline = time.monotonic() + timeout
         connection = http.client.HTTPConnection(self.ip, self.port)
         while True:
             try:

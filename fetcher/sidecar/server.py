@@ -1,4 +1,4 @@
-"""The fetcher's endpoints. All but the probe need the token that the pod has the hash of."""
+"""The fetcher's endpoints. Those that act need the token that the pod has the hash of."""
 
 import hmac
 import json
@@ -10,11 +10,13 @@ from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qsl
 
-from fissile.bus.errors import Conflict, FissileError, Forbidden, Invalid, NotFound, Unavailable
 from fissile.fetcher.sidecar.building import Build
+from fissile.fetcher.sidecar.draining import Drain
 from fissile.fetcher.sidecar.loading import Loader
+from fissile.fetcher.sidecar.measuring import report
 from fissile.fetcher.sidecar.pod import Pod
 from fissile.kube.pods import contract
+from fissile.model.errors import Conflict, FissileError, Forbidden, Invalid, NotFound, Unavailable
 
 
 class Server(socketserver.ThreadingTCPServer):
@@ -24,10 +26,12 @@ class Server(socketserver.ThreadingTCPServer):
 
     def __init__(self, pod: Pod) -> None:
         self.address_family = socket.AF_INET6 if ":" in pod.ip else socket.AF_INET
-        super().__init__((pod.ip, contract.FETCHER_PORT), _Handler)
+        port = contract.DRAIN_PORT if pod.mode == "drain" else contract.FETCHER_PORT
+        super().__init__((pod.ip, port), _Handler)
         self.pod = pod
         self.loader = Loader(pod)
         self.build = Build(pod)
+        self.drain = Drain()
         self._ready = False
         # Loads the codec for host names now, and not during the cold start.
         "".encode("idna")
@@ -65,6 +69,17 @@ class _Handler(BaseHTTPRequestHandler):
                 raise Unavailable("the pod is not ready")
             self._answer(200)
             return
+        # Addresses are reused, so the caller may mean a pod that is gone.
+        if self.headers.get("Fissile-Pod", pod.uid) != pod.uid:
+            raise Conflict("this is another pod")
+        if path == "/usage":
+            self._answer(200, json.dumps(report()))
+            return
+        # Neither the kubelet has the token, nor may a pod that runs a function be sent it.
+        if path == contract.DRAINED:
+            (server.drain.finish if self.command == "POST" else server.drain.wait)()
+            self._answer(200)
+            return
         self._authorize()
         match self.command, path, pod.builds:
             case "GET", "/unused", _:
@@ -87,9 +102,6 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _authorize(self) -> None:
         pod = self.server.pod
-        # Addresses are reused, so the caller may mean a pod that is gone.
-        if self.headers.get("Fissile-Pod", pod.uid) != pod.uid:
-            raise Conflict("this is another pod")
         token = self.headers.get("Authorization", "").removeprefix("Bearer ")
         if not hmac.compare_digest(contract.hash_of(token), pod.token_hash):
             raise Forbidden("the fetcher takes orders only from the Fissile that made its pod")

@@ -2,13 +2,15 @@
 
 from fissile.api.answers import Change, Event, Receipt, Response, Result
 from fissile.api.client import Fissile
-from fissile.bus.errors import (
+from fissile.api.runs import Run, RunFailed
+from fissile.model.errors import (
     Conflict,
     FissileError,
     Forbidden,
     Full,
     Invalid,
     NotFound,
+    NotServing,
     TooLarge,
     Unavailable,
 )
@@ -23,9 +25,12 @@ __all__ = [
     "Full",
     "Invalid",
     "NotFound",
+    "NotServing",
     "Receipt",
     "Response",
     "Result",
+    "Run",
+    "RunFailed",
     "TooLarge",
     "Unavailable",
 ]

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, Literal, Self
 
 from fissile.client.documents import Json, payload_of
@@ -54,6 +54,8 @@ class Receipt:
 
     sequence: int
     duplicate: bool
+    # A delayed event has sequence 0, and an id by which to cancel it.
+    id: str | None = None
 
 
 @dataclass(frozen=True)
@@ -61,18 +63,21 @@ class Result:
     """Where an async call stands. `reason` says why it failed."""
 
     id: str
-    state: Literal["pending", "succeeded", "failed"]
+    state: Literal["pending", "succeeded", "failed", "cancelled"]
     attempts: int
     reason: str
     # The last answer, if there was one.
     response: Response | None
+    # Set while it waits for its delay.
+    due: datetime | None = None
 
     @classmethod
     def of(cls, found: Json) -> Self:
         status = found.get("status")
         response = Response(payload_of(found), _headers(found), status) if status else None
         attempts, reason = found.get("attempts") or 0, found.get("reason") or ""
-        return cls(found["id"], found["state"], attempts, reason, response)
+        due = datetime.fromtimestamp(found["due"], UTC) if found.get("due") else None
+        return cls(found["id"], found["state"], attempts, reason, response, due)
 
 
 @dataclass(frozen=True)

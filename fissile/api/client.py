@@ -4,16 +4,20 @@ import json
 import os
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from fissile.api.answers import Change, Event, Receipt, Response, Result
-from fissile.bus.errors import FissileError, Invalid, NotFound
-from fissile.bus.names import check_name
+from fissile.api.runs import Run, encode
 from fissile.client import Client
+from fissile.client.delayed import Delayed
 from fissile.client.discovery import find_api
+from fissile.client.documents import Json
+from fissile.client.runs import Runs
 from fissile.client.topics import Start
 from fissile.client.transport import ANSWER_TIMEOUT
+from fissile.model.errors import FissileError, Invalid, NotFound
+from fissile.model.names import check_name
 
 _LONGEST_POLL = 30.0
 _HEADER_NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
@@ -43,11 +47,14 @@ class Fissile:
         key: str | None = None,
         id: str | None = None,  # noqa: A002
         headers: Mapping[str, str] | None = None,
+        delay: float = 0,
     ) -> Receipt:
         """Returns once the event is stored. Repeating it with the same `id` stores nothing."""
         body, fields = _encode(data, headers)
-        answer = self._client.topics.publish(topic, body, headers=fields, key=key, event_id=id)
-        return Receipt(answer["sequence"], bool(answer.get("duplicate")))
+        answer = self._client.topics.publish(
+            topic, body, headers=fields, key=key, event_id=id, delay=delay
+        )
+        return Receipt(answer["sequence"], bool(answer.get("duplicate")), answer.get("id"))
 
     def read(
         self, topic: str, *, start: int = 1, count: int | None = None, timeout: float = 30
@@ -155,6 +162,31 @@ class Fissile:
             if result.state != "pending" or time.monotonic() >= deadline:
                 return result
 
+    def delayed(self, *, topic: str | None = None, function: str | None = None) -> list[Json]:
+        """A topic's delayed events; or the delayed calls of a function, or of the namespace."""
+        return self._delayed(topic, function).first(0)[0]
+
+    def cancel(self, id: str, *, topic: str | None = None) -> None:  # noqa: A002
+        """Cancels a delayed call, or a topic's delayed event. It raises if that is too late."""
+        self._delayed(topic, None).cancel(id)
+
+    def _delayed(self, topic: str | None, function: str | None) -> Delayed:
+        if topic:
+            return Delayed.events(self._client.transport, topic)
+        return Delayed.calls(self._client.transport, self._client.namespace, function)
+
+    def start(self, workflow: str, data: Any = None, *, id: str | None = None) -> Run:  # noqa: A002
+        """Starts a run with `data` as JSON. A second start with the same `id` gives the first."""
+        return self.run(Runs(self._client).start(workflow, encode(data), id)["name"])
+
+    def run(self, name: str) -> Run:
+        return Run(Runs(self._client), name)
+
+    def runs(self, workflow: str | None = None, *, phase: str | None = None) -> Iterator[Run]:
+        """The latest first. `phase` is Running, Succeeded, Failed, Cancelled or TimedOut."""
+        for found in Runs(self._client).all(workflow=workflow, phase=phase):
+            yield self.run(found["metadata"]["name"])
+
     def apply(self, *resources: Mapping[str, Any]) -> list[Change]:
         """Creates or replaces resources, written as in manifests: all of them, or none.
 
@@ -172,6 +204,12 @@ class Fissile:
         from fissile.api import applying
 
         return applying.apply_folder(self._client, folder, delete)
+
+    def deploy(self, app: str | os.PathLike[str], *, stage: str = "") -> str:
+        """Does what `fissile deploy` does. Returns the URL that the app's paths start at."""
+        from fissile.api import applying
+
+        return applying.deploy_app(self._client, app, stage)
 
 
 def _encode(

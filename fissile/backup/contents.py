@@ -1,4 +1,7 @@
-"""What a backup holds: a gzipped tar of a label, and then the data folder's lasting files."""
+"""What a backup holds: a gzipped tar of a label, and then the data folder's persistent files.
+
+A backup from Kubernetes has each NATS server's store instead.
+"""
 
 import json
 from dataclasses import asdict, dataclass
@@ -8,6 +11,10 @@ LABEL_FILE = "fissile-backup.json"
 STORE = "bus"
 
 
+def store_of(server: int) -> str:
+    return f"{STORE}-{server}"
+
+
 @dataclass(frozen=True)
 class Label:
     # The data folder's.
@@ -15,12 +22,15 @@ class Label:
     # The release that made the backup, and when, in RFC 3339.
     version: str
     created: str
+    # How many NATS servers of the chart it is from. None are in a data folder's.
+    servers: int = 0
 
     @classmethod
     def decode(cls, text: bytes) -> Self | None:
         try:
             found = json.loads(text)
-            return cls(int(found["format"]), str(found["version"]), str(found["created"]))
+            number, servers = int(found["format"]), int(found.get("servers", 0))
+            return cls(number, str(found["version"]), str(found["created"]), servers)
         except (ValueError, TypeError, KeyError, OverflowError, RecursionError):
             return None
 

@@ -8,9 +8,10 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
+from typing import IO
 
 from fissile.backup.contents import LABEL_FILE, STORE, Label
-from fissile.bus.errors import Conflict, Invalid, NewerFormat
+from fissile.model.errors import Conflict, Invalid, NewerFormat
 from fissile.supervisor.folder import FORMAT, SECRET_FILES, DataFolder
 
 _LARGEST_LABEL = 4096
@@ -18,28 +19,48 @@ _LARGEST_LABEL = 4096
 _HARMLESS = {"lost+found"}
 _DAMAGE = (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError)
 
+# Only a regular file has content.
+Entry = tuple[tarfile.TarInfo, IO[bytes] | None]
+
 
 def restore(file: Path, folder: DataFolder) -> Label:
     """If it fails, the folder is left as it was."""
     _refuse_used(folder)
+    with reading(file) as (label, entries):
+        if label.servers:
+            raise Invalid(f"{file} is from Kubernetes; restore it there, with --nats-sidecar")
+        with _filling(folder.path):
+            for entry, content in entries:
+                _unpack(entry, content, folder.path, file)
+            if not folder.bus.is_dir():
+                raise EOFError("it holds no store")
+            # Last, because `up` refuses a store without it: a killed restore never runs.
+            folder.mark(label.format)
+    return label
+
+
+@contextmanager
+def reading(file: Path) -> Iterator[tuple[Label, Iterator[Entry]]]:
+    """Damage may show only after the last entry."""
+
+    def entries() -> Iterator[Entry]:
+        while entry := tar.next():
+            yield entry, tar.extractfile(entry) if entry.isfile() else None
+        # Only at its very end does gzip compare its checksum.
+        while stream.read(1 << 20):
+            pass
+
     try:
         with gzip.open(file) as stream, tarfile.open(fileobj=stream, mode="r|") as tar:
-            label = _read_label(tar, file)
-            with _filling(folder.path):
-                while entry := tar.next():
-                    _unpack(tar, entry, folder.path, file)
-                # Only at its very end does gzip compare its checksum.
-                while stream.read(1 << 20):
-                    pass
-                if not folder.bus.is_dir():
-                    raise EOFError("it holds no store")
-                # Last, because `up` refuses a store without it: a killed restore never runs.
-                folder.mark(label.format)
+            yield _read_label(tar, file), entries()
     except _DAMAGE as error:
         raise Invalid(
             f"{file} is damaged, or is not a backup ({error}); nothing was restored"
         ) from None
-    return label
+
+
+def foreign(entry: tarfile.TarInfo, file: Path) -> Invalid:
+    return Invalid(f"{file} holds {entry.name[:80]!r}, as no backup does; nothing was restored")
 
 
 def _refuse_used(folder: DataFolder) -> None:
@@ -85,18 +106,16 @@ def _filling(folder: Path) -> Iterator[None]:
         raise
 
 
-def _unpack(tar: tarfile.TarFile, entry: tarfile.TarInfo, folder: Path, file: Path) -> None:
+def _unpack(entry: tarfile.TarInfo, source: IO[bytes] | None, folder: Path, file: Path) -> None:
     parts = PurePosixPath(entry.name).parts
     in_store = parts[:1] == (STORE,) and ".." not in parts
     if in_store and entry.isdir():
         folder.joinpath(*parts).mkdir(mode=0o700)
-    elif (in_store or entry.name in SECRET_FILES) and entry.isfile():
-        source = tar.extractfile(entry)
-        assert source, "a regular file has content"
+    elif (in_store or entry.name in SECRET_FILES) and source:
         flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
         with os.fdopen(os.open(folder.joinpath(*parts), flags, 0o600), "wb") as target:
             shutil.copyfileobj(source, target)
             target.flush()
             os.fsync(target.fileno())
     else:
-        raise Invalid(f"{file} holds {entry.name[:80]!r}, as no backup does; nothing was restored")
+        raise foreign(entry, file)

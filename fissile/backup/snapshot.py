@@ -8,19 +8,19 @@ import os
 import shutil
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
 
-from fissile.bus.errors import Unavailable
 from fissile.home import read_server
+from fissile.model.errors import Unavailable
 
 # A second write this soon after the first may leave a file's times as they are.
 _CLOCK_STEP_NS = 2 * 10**9
-_PATIENCE = 10
+_PAUSE_TIMEOUT = 10
 # Its input closes when the backup ends, even by SIGKILL, so the server is never left paused.
 _PAUSER = 'kill -STOP "$1" && read -r _; kill -CONT "$1"'
 
@@ -31,14 +31,14 @@ class _Stamp(NamedTuple):
     changed_ns: int
 
 
-_Listing = dict[Path, _Stamp | None]
+Listing = dict[Path, _Stamp | None]
 
 
 def server_of(store: Path) -> psutil.Process | None:
     """The nats-server that `fissile up` runs on this store."""
     server = read_server(store.parent)
     if server and "nats" in server.pids:
-        # The number may be a stranger's by now, or have come with a copy of a running folder.
+        # The pid may have been reused, or have come with a copy of a running folder.
         with suppress(psutil.Error, OSError, ValueError, IndexError):
             process = psutil.Process(server.pids["nats"])
             words = process.cmdline()
@@ -49,10 +49,25 @@ def server_of(store: Path) -> psutil.Process | None:
 
 def copy_store(store: Path, server: psutil.Process, copy: Path) -> float:
     """Returns the seconds of the pause, which covers only what changed during a first copy."""
-    settled = time.time_ns() - _CLOCK_STEP_NS
-    first = _list(store)
+    first = settled_files(store)
     _update(store, copy, first, {})
-    copied: _Listing = {path: it for path, it in first.items() if it and it.changed_ns < settled}
+    return copy_changes(store, server, copy, first)[1]
+
+
+def settled_files(store: Path) -> Listing:
+    """The files in which any later change will show, and all folders."""
+    settled = time.time_ns() - _CLOCK_STEP_NS
+    return {path: it for path, it in _list(store).items() if not it or it.changed_ns < settled}
+
+
+def copy_changes(
+    store: Path,
+    server: psutil.Process,
+    copy: Path,
+    copied: Listing,
+    before_resuming: Callable[[], None] = lambda: None,
+) -> tuple[Listing, float]:
+    """Pauses the server to copy what differs from `copied`. Gives its files, and the seconds."""
     started = time.monotonic()
     with _paused(server):
         # A write that was under way may still land after the signal.
@@ -61,12 +76,13 @@ def copy_store(store: Path, server: psutil.Process, copy: Path) -> float:
                 raise psutil.NoSuchProcess(server.pid)
             _update(store, copy, listing, copied)
             copied = listing
-    return time.monotonic() - started
+        before_resuming()
+    return copied, time.monotonic() - started
 
 
-def _list(root: Path) -> _Listing:
+def _list(root: Path) -> Listing:
     """Files with their stamps, and folders with None."""
-    found: _Listing = {}
+    found: Listing = {}
     for folder, _, names in os.walk(root, onerror=_raise_unless_gone):
         inner = Path(folder).relative_to(root)
         found[inner] = None
@@ -82,7 +98,7 @@ def _raise_unless_gone(error: OSError) -> None:
         raise error
 
 
-def _update(store: Path, copy: Path, wanted: _Listing, copied: _Listing) -> None:
+def _update(store: Path, copy: Path, wanted: Listing, copied: Listing) -> None:
     for path in sorted(_list(copy).keys() - wanted.keys(), reverse=True):
         (copy / path).rmdir() if (copy / path).is_dir() else (copy / path).unlink()
     for path, stamp in wanted.items():
@@ -98,7 +114,7 @@ def _paused(server: psutil.Process) -> Iterator[None]:
     command = ["/bin/sh", "-c", _PAUSER, "pause", str(server.pid)]
     try:
         with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as pauser:
-            deadline = time.monotonic() + _PATIENCE
+            deadline = time.monotonic() + _PAUSE_TIMEOUT
             while server.status() != psutil.STATUS_STOPPED:
                 if pauser.poll() is not None or time.monotonic() > deadline:
                     raise Unavailable(

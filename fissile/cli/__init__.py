@@ -8,10 +8,10 @@ from typing import NoReturn
 
 import click
 
-from fissile.bus.errors import FissileError
 from fissile.cli import terminal
 from fissile.cli.parsing import invoke
 from fissile.cli.root import root
+from fissile.model.errors import FissileError
 
 COMPLETION_VARIABLE = "_FISSILE_COMPLETE"
 

@@ -9,7 +9,7 @@ from fissile.cli.call import Call
 from fissile.cli.flags import SWITCH, Flag
 from fissile.client.changes import Changes
 from fissile.client.documents import Json
-from fissile.client.kinds import COLLECTIONS
+from fissile.model.kinds import COLLECTIONS
 from fissile.specs.applying import Outcome, add_manifests, commit, packages_of
 from fissile.specs.manifests import Key, Manifests
 
@@ -30,7 +30,7 @@ def send(
     call: Call,
     manifests: Manifests,
     patch: Json | None = None,
-    doomed: Iterable[Key] = (),
+    to_delete: Iterable[Key] = (),
     *,
     dry_run: bool = False,
 ) -> list[Outcome]:
@@ -43,28 +43,28 @@ def send(
     with Changes() as changes:
         add_manifests(changes, manifests, patch)
         report(call, manifests)
-        for key in doomed:
+        for key in to_delete:
             changes.delete(*key)
         client, progress = call.client.warning_to(warn), terminal.ProgressBar()
         return commit(client, changes, manifests, dry_run=dry_run, progress=progress)
 
 
-def print_deletions(call: Call, outcomes: Sequence[Outcome]) -> None:
-    verb = "Would delete" if call["dry-run"] else "Deleted"
+def print_deletions(outcomes: Sequence[Outcome], dry_run: bool = False) -> None:
+    verb = "Would delete" if dry_run else "Deleted"
     for key, result in outcomes:
         if result == "deleted":
             terminal.say(f"{verb} {key.kind} {key.namespace}/{key.name}")
 
 
-def print_summary(call: Call, outcomes: Sequence[Outcome]) -> None:
-    print_deletions(call, outcomes)
+def print_summary(outcomes: Sequence[Outcome], dry_run: bool = False) -> None:
+    print_deletions(outcomes, dry_run)
     names: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
     for key, result in sorted(outcomes, key=lambda one: list(COLLECTIONS).index(one.key.kind)):
         if result not in ("unchanged", "absent"):
             names[key.kind, result].append(key.name)
     for (kind, result), found in names.items():
         noun = (kind.lower() if kind in _LOWER_CASE_KINDS else kind) + "s" * (len(found) > 1)
-        verb = f"would be {result}" if call["dry-run"] else result
+        verb = f"would be {result}" if dry_run else result
         terminal.say(f"{len(found)} {noun} {verb}: {', '.join(found)}")
     if not names:
         terminal.say("Everything up to date.")
@@ -79,7 +79,9 @@ def finish(call: Call, manifests: Manifests, outcomes: Sequence[Outcome]) -> Non
         follow_builds(call, manifests, outcomes)
 
 
-def follow_builds(call: Call, manifests: Manifests, outcomes: Sequence[Outcome]) -> None:
+def follow_builds(
+    call: Call, manifests: Manifests, outcomes: Sequence[Outcome], *, brief: bool = False
+) -> None:
     packages = packages_of(call.client, manifests, outcomes)
     written = [package for package, result in packages.items() if result != "unchanged"]
-    wait_for_builds(call, packages, written)
+    wait_for_builds(call, packages, written, brief=brief)

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from fissile.bus.errors import Invalid
-from fissile.bus.names import check_name
 from fissile.cli import terminal
 from fissile.cli.flags import OLD_NAMESPACES, SWITCH, Flag
 from fissile.client import Client
 from fissile.client.documents import Json, put
+from fissile.model.errors import Invalid
+from fissile.model.names import check_name
 
 if TYPE_CHECKING:
     from fissile.cli.cluster import Installation
@@ -57,6 +57,7 @@ class Call:
     def chosen_namespace(self) -> str:
         """The namespace that a flag names, if one does."""
         keys = ("namespace", *(flag.key for flag in OLD_NAMESPACES))
+        keys += ("stage",) if "stage" in self._flags else ()
         named = {self[key] for key in keys if self[key]}
         if len(named) > 1:
             raise Invalid(
@@ -94,15 +95,19 @@ class Call:
             "on_request": terminal.note if self["verbosity"] > 1 else None,
         }
         if found := self._installation:
-            return Client(found.api, found.token, router=found.router, **options)
-        return Client.discover(self["server"], **options)
+            client = Client(found.api, found.token, router=found.router, **options)
+        else:
+            client = Client.discover(self["server"], **options)
+        client.no_check = "no-check" in self._flags and self["no-check"]
+        return client
 
     def reconnect(self) -> None:
         """Looks for the server anew, as one that was restarted may have other ports."""
         vars(self).pop("client", None)
 
     def warn(self, text: str) -> None:
-        if self["verbosity"] and text not in self._warned:
+        # A component may repeat a cause that admission has given with the object's name.
+        if self["verbosity"] and not any(said.endswith(text) for said in self._warned):
             self._warned.add(text)
             terminal.warn(text)
 

@@ -5,11 +5,11 @@ import base64
 import os
 from dataclasses import dataclass
 
-from fissile.bus.errors import NotFound
 from fissile.client.transport import Address, Unreachable
 from fissile.kube.client import Kube, Selection
 from fissile.kube.kinds import NODES, SECRETS, SERVICES
 from fissile.kube.settings import KubeSettings
+from fissile.model.errors import NotFound
 
 _CREDENTIALS = "fissile-credentials"
 _SOURCE = "--kube-context"
@@ -36,7 +36,8 @@ async def _locate(context: str, server: str | None) -> Installation:
         if secret is None:
             raise NotFound(
                 f"context {context!r} has no Fissile in namespace {home!r}; install the chart, or "
-                "set FISSION_NAMESPACE to where it is"
+                "set FISSION_NAMESPACE to where it is. If it runs Fission, see `fissile check "
+                "--fission`"
             )
         # Not FISSION_URL, which may be left over from another installation that has another token.
         api = (
@@ -47,8 +48,8 @@ async def _locate(context: str, server: str | None) -> Installation:
         if api is None:
             raise Unreachable(
                 "the API has no address outside the cluster; run `kubectl port-forward --namespace "
-                f"{home} service/controller 8880:80` and add --server 127.0.0.1:8880, or set the "
-                "chart's serviceType"
+                f"{home} deployment/controller 8880` and add --server 127.0.0.1:8880 (with TLS, "
+                "https://localhost:8880), or set the chart's serviceType"
             )
         token = base64.b64decode(secret["data"]["token"]).decode()
         return Installation(api, token, await _address(kube, home, "router"), kube.namespace)
@@ -59,9 +60,10 @@ async def _address(kube: Kube, namespace: str, name: str) -> Address | None:
     if service is None:
         return None
     port = service["spec"]["ports"][0]
-    for entrance in service.get("status", {}).get("loadBalancer", {}).get("ingress") or ():
-        host = entrance.get("hostname") or entrance["ip"]
-        return Address("http", host, port["port"], source=_SOURCE)
+    scheme = "https" if port.get("name") == "https" else "http"
+    for ingress in service.get("status", {}).get("loadBalancer", {}).get("ingress") or ():
+        host = ingress.get("hostname") or ingress["ip"]
+        return Address(scheme, host, port["port"], source=_SOURCE)
     if "nodePort" not in port:
         return None
     nodes = (await kube.list(Selection(NODES))).items
@@ -69,5 +71,5 @@ async def _address(kube: Kube, namespace: str, name: str) -> Address | None:
     for wanted in ("ExternalIP", "InternalIP"):
         for address in addresses:
             if address["type"] == wanted:
-                return Address("http", address["address"], port["nodePort"], source=_SOURCE)
+                return Address(scheme, address["address"], port["nodePort"], source=_SOURCE)
     return None

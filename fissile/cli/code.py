@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
-from fissile.bus.errors import Invalid
 from fissile.cli.call import Call
 from fissile.cli.flags import PATH, SWITCH, Flag, Value
 from fissile.client.documents import Json, dig
+from fissile.model.errors import Invalid
 
 # A merge patch would keep what another kind of archive had set.
 _NO_ARCHIVE = dict.fromkeys(("literal", "url", "oci", "checksum", "ref", "subpath"))
@@ -90,11 +90,6 @@ def code_patch(call: Call, attach: Attach, current: Json | None = None) -> Json:
     elif "source" in spec:
         spec["deployment"] = None
     return spec
-
-
-def check_checksum(what: str, actual: str, expected: str | None) -> None:
-    if expected and actual != expected:
-        raise Invalid(f"the checksum of {what} is {actual}, not {expected}; nothing was changed")
 
 
 def _archive(

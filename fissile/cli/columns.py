@@ -5,8 +5,9 @@ from typing import Any
 
 from fissile.cli.output import Columns, age, moment
 from fissile.client.documents import Json, condition, dig
+from fissile.model import defaults
+from fissile.model.kinds import KIND_TABLE
 
-DEFAULT_RETRIES = 4
 EXECUTION = "spec.InvokeStrategy.ExecutionStrategy"
 
 
@@ -19,6 +20,8 @@ def names_in(path: str) -> Callable[[Json], str]:
 
 
 def functions_of(trigger: Json) -> list[str]:
+    if dig(trigger, "spec.functionref.type") == "workflow":
+        return []
     weights = dig(trigger, "spec.functionref.functionweights")
     return list(weights) if weights else [dig(trigger, "spec.functionref.name")]
 
@@ -36,15 +39,17 @@ def _exposure(route: Json) -> Json:
     return dict(dig(route, "spec.routeConfig") or dig(route, "spec.ingressconfig", {}))
 
 
-def _pinned(trigger: Json) -> str:
+def pinned(trigger: Json) -> str:
     reference = dig(trigger, "spec.functionref", {})
+    if reference.get("type") == "workflow":
+        return f"workflow/{reference['name']}"
     return ":".join(filter(None, map(reference.get, ("name", "alias", "version"))))
 
 
-def _targets(route: Json) -> str:
+def targets(route: Json) -> str:
     weights = dig(route, "spec.functionref.functionweights", {})
     shares = " ".join(f"{name}:{weight}" for name, weight in weights.items())
-    return shares or _pinned(route)
+    return shares or pinned(route)
 
 
 def _pairs(path: str) -> Callable[[Json], str]:
@@ -56,7 +61,7 @@ def _last_update(package: Json) -> str:
     return moment(when).strftime("%d %b %y %H:%M UTC") if when else ""
 
 
-def _queue_type(trigger: Json) -> str:
+def queue_type(trigger: Json) -> str:
     unnamed = "kafka" if dig(trigger, "spec.metadata") else "nats"
     return str(dig(trigger, "spec.messageQueueType", unnamed))
 
@@ -64,7 +69,7 @@ def _queue_type(trigger: Json) -> str:
 _NAME: Columns = {"NAME": "metadata.name"}
 _NAMESPACE: Columns = {"NAMESPACE": "metadata.namespace"}
 _READY: Columns = {"READY": lambda resource: condition(resource, "Ready").get("status", "Unknown")}
-_FUNCTION: Columns = {"FUNCTION_NAME": _pinned}
+_FUNCTION: Columns = {"FUNCTION_NAME": pinned}
 _LIMITS: Columns = {
     "MINCPU": _or("spec.resources.requests.cpu", 0),
     "MAXCPU": _or("spec.resources.limits.cpu", 0),
@@ -97,9 +102,18 @@ PODS: Columns = {
 }
 
 
+def memory(row: Json) -> str:
+    return f"{row['memory'] / 2**20:.0f}Mi" if row.get("memory") else "-"
+
+
 def pod_column(instances: list[Json]) -> Columns:
-    """Only on Kubernetes, where kubectl knows an instance by another name."""
-    return {"POD": "pod"} if any(instance.get("pod") for instance in instances) else {}
+    """The memory in use, and on Kubernetes the name that kubectl knows."""
+    columns: Columns = {"MEMORY": memory, "POD": "pod"}
+    return {
+        title: column
+        for title, column in columns.items()
+        if any(instance.get(title.lower()) for instance in instances)
+    }
 
 
 COLUMNS: dict[str, Columns] = {
@@ -144,11 +158,19 @@ COLUMNS: dict[str, Columns] = {
         "SECONDARY-VERSION": "spec.secondaryVersion",
         "RESOLVED-VERSION": "status.resolvedVersion",
     },
+    "Workflow": {
+        **_NAME,
+        "STARTAT": _or("spec.startAt", "-"),
+        "STATES": lambda workflow: len(dig(workflow, "spec.states", ())),
+        "FUNCTION": _or("spec.function.name", "-"),
+        **_READY,
+        **_NAMESPACE,
+    },
     "HTTPTrigger": {
         **_NAME,
         "METHOD": lambda route: f"[{' '.join(methods_of(route))}]",
         "URL": "spec.relativeurl",
-        "FUNCTION(s)": _targets,
+        "FUNCTION(s)": targets,
         "INGRESS": lambda route: (
             dig(route, "spec.routeConfig.provider") or dig(route, "spec.createingress", False)
         ),
@@ -186,11 +208,11 @@ COLUMNS: dict[str, Columns] = {
     "MessageQueueTrigger": {
         **_NAME,
         **_FUNCTION,
-        "MESSAGE_QUEUE_TYPE": _queue_type,
+        "MESSAGE_QUEUE_TYPE": queue_type,
         "TOPIC": "spec.topic",
         "RESPONSE_TOPIC": "spec.respTopic",
         "ERROR_TOPIC": "spec.errorTopic",
-        "MAX_RETRIES": _or("spec.maxRetries", DEFAULT_RETRIES),
+        "MAX_RETRIES": _or("spec.maxRetries", defaults.ATTEMPTS - 1),
         "PUB_MSG_CONTENT_TYPE": "spec.contentType",
         **_READY,
         **_NAMESPACE,
@@ -208,3 +230,13 @@ COLUMNS: dict[str, Columns] = {
         **_READY,
     },
 }
+
+
+def columns_of(kind: str) -> Columns:
+    """A kind with no columns here gets those that kubectl shows."""
+    shown = {title.upper(): path[1:] for title, path in KIND_TABLE[kind].columns.items()}
+    return COLUMNS.get(kind) or {
+        "NAME": "metadata.name",
+        **shown,
+        "NAMESPACE": "metadata.namespace",
+    }

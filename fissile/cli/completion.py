@@ -6,10 +6,10 @@ from contextlib import suppress
 import click
 from click.shell_completion import CompletionItem, shell_complete
 
-from fissile.bus.errors import FissileError
 from fissile.cli.call import Call
 from fissile.cli.flags import PATH, Flag
 from fissile.cli.names import kind_named_by, live_names
+from fissile.model.errors import FissileError
 
 
 def answer(root: click.Command, variable: str, instruction: str) -> int:

@@ -8,9 +8,9 @@ import string
 import urllib.request
 from urllib.parse import quote, unquote, urlsplit
 
-from fissile.bus.errors import Invalid
 from fissile.cli.call import Call
-from fissile.cli.code import check_checksum
+from fissile.cli.checksums import check_checksum
+from fissile.model.errors import Invalid
 
 _TIMEOUT = 15
 _LARGEST = 4 * 2**30

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from fissile.bus.errors import Invalid
 from fissile.cli.call import Call
 from fissile.cli.flags import EDIT, SWITCH, URL_PATH, Flag, Value, edits, one_of
 from fissile.client.documents import Json, dig, put
+from fissile.model.errors import Invalid
 
 _OLD, _NEW = "spec.ingressconfig", "spec.routeConfig"
 _DETAILS = ("route-host", "route-path", "route-annotation", "route-tls", "gateway")
@@ -53,7 +53,7 @@ EXPOSURE = (
     ),
     Flag(
         "--route-host",
-        "A host of the provider's. Together they replace the list.",
+        "A host of the provider's. Replaces the whole list.",
         Value("HOST", str.lower),
         f"{_NEW}.hostnames",
         convert=lambda hosts: list(filter(None, hosts)),
@@ -71,7 +71,7 @@ EXPOSURE = (
     Flag("--route-tls", "The certificate, for the provider ingress.", _SECRET, f"{_NEW}.tls"),
     Flag(
         "--gateway",
-        "A Gateway for the HTTPRoute. Together they replace the list.",
+        "A Gateway for the HTTPRoute. Replaces the whole list.",
         Value("[NAMESPACE/]NAME"),
         f"{_NEW}.gateway.parentRefs",
         convert=_gateways,

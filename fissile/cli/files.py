@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from fissile.bus.errors import Invalid
 from fissile.cli import terminal
+from fissile.model.errors import Invalid
 
 
 def write_download(chunks: Iterable[bytes], destination: str | None) -> None:

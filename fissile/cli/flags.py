@@ -7,11 +7,11 @@ from typing import Any
 
 import click
 
-from fissile.bus.errors import Invalid
-from fissile.bus.names import check_name
-from fissile.bus.resources.durations import parse_duration, parse_size
+from fissile.model.errors import Invalid
+from fissile.model.names import check_name
+from fissile.model.resources.durations import parse_duration, parse_size
+from fissile.model.resources.methods import METHODS, expand_methods
 
-_METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "CONNECT", "OPTIONS", "TRACE")
 _HEADER_NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
 
 
@@ -36,6 +36,8 @@ class Flag:
     default: Any = None
     repeat: bool = False
     required: bool = False
+    # The key of a flag that may be given in its place, but not beside it.
+    instead: str = ""
     # It may also be given as the command's argument.
     positional: bool = False
     hidden: bool = False
@@ -113,9 +115,13 @@ def _header(text: str) -> tuple[str, str]:
 
 
 def _method(text: str) -> str:
-    if text.upper() not in _METHODS:
+    if text.upper() not in METHODS:
         raise Invalid(f"invalid or unsupported HTTP Method '{text[:40]}'")
     return text.upper()
+
+
+def _methods(text: str) -> str:
+    return ",".join(map(_method, expand_methods([text])))
 
 
 def _pairs(text: str) -> dict[str, str | None]:
@@ -143,6 +149,7 @@ SECONDS = Value("DURATION", _seconds)
 SIZE = Value("SIZE", parse_size)
 PAIR = Value("KEY=VALUE", _pair)
 METHOD = Value("METHOD", _method)
+METHOD_LIST = Value("METHODS", _methods)
 URL_PATH = Value("PATH", lambda text: text and "/" + text.removeprefix("/"))
 EDIT = Value("KEY=VALUE")
 HEADER = Value("NAME:VALUE", _header)
@@ -150,7 +157,13 @@ HEADER = Value("NAME:VALUE", _header)
 NAME = Flag("--name", "Its name.", OBJECT_NAME, required=True, positional=True)
 OUTPUT = Flag("--output -o", "The form of the output.", one_of("json", "yaml", "wide"))
 ALL_NAMESPACES = Flag("--all-namespaces -A", "Look in every namespace.", SWITCH)
-IGNORE_NOT_FOUND = Flag("--ignorenotfound", "Succeed in silence if it does not exist.", SWITCH)
+NO_CHECK = Flag(
+    "--no-check", "Apply the change without checking that it compiles or loads.", SWITCH
+)
+STAGE = Flag(
+    "--stage", "A whole copy of the app, with its own namespace, topics and paths.", OBJECT_NAME
+)
+IGNORE_NOT_FOUND = Flag("--ignorenotfound", "Succeed silently if it does not exist.", SWITCH)
 META = (
     Flag(
         "--labels",

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from fissile.bus.errors import Invalid, NotFound
 from fissile.cli.call import Call
 from fissile.cli.flags import GLOBAL, OLD_NAMESPACES, SWITCH, Flag, Parsed
+from fissile.model.errors import Invalid, NotFound
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
@@ -35,8 +35,9 @@ class _Option(click.Option):
         flag = self.flag
         if self.hidden:
             return None
+        alternative = f", or --{flag.instead}" if flag.instead else ""
         notes = [
-            *(["required"] if flag.required else []),
+            *([f"required{alternative}"] if flag.required else []),
             *(["repeatable"] if flag.repeat else []),
             *([f"default: {_shown(flag.default)}"] if flag.default is not None else []),
         ]
@@ -114,7 +115,9 @@ class Command(click.Command):
             raise Invalid(f"{flag.name} and the argument {argument!r} differ; give only one")
         call = Call(flags, given)
         for flag in flags:
-            if flag.required and given.get(flag.key, "") == "":
+            if flag.instead:
+                call.at_most_one(flag.key, flag.instead)
+            if flag.required and given.get(flag.key, "") == "" and flag.instead not in given:
                 raise click.UsageError(f"need {flag.name} argument", ctx)
             if flag.refused and given.get(flag.key):
                 raise Invalid(f"{flag.name} is not supported: {flag.refused}")

@@ -1,17 +1,17 @@
 """The flags for processor and memory, which environments and functions share."""
 
-from fissile.bus.errors import Invalid
 from fissile.cli.call import Call
 from fissile.cli.flags import COUNT, Flag
 from fissile.client.documents import Json, dig, put
+from fissile.model.errors import Invalid
 
 _UNITS = {"cpu": "m", "memory": "Mi"}
 
 LIMITS = (
-    Flag("--mincpu", "Processor that an instance is sure to get, in millicores.", COUNT),
-    Flag("--maxcpu", "Most processor for an instance, in millicores.", COUNT),
-    Flag("--minmemory", "Memory that an instance is sure to get, in MiB.", COUNT),
-    Flag("--maxmemory", "Most memory for an instance, in MiB.", COUNT),
+    Flag("--mincpu", "The CPU request of an instance, in millicores.", COUNT),
+    Flag("--maxcpu", "The CPU limit of an instance, in millicores.", COUNT),
+    Flag("--minmemory", "The memory request of an instance, in MiB.", COUNT),
+    Flag("--maxmemory", "The memory limit of an instance, in MiB.", COUNT),
 )
 
 

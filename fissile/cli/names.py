@@ -6,10 +6,10 @@ from contextlib import suppress
 
 import click
 
-from fissile.bus.errors import FissileError
 from fissile.cli.call import Call
 from fissile.cli.flags import OBJECT_NAME, TOPIC, Flag
-from fissile.client.kinds import COLLECTIONS
+from fissile.model.errors import FissileError
+from fissile.model.kinds import COLLECTIONS
 
 _TOPICS = "Topic"
 _TOKENS = "Token"
@@ -71,6 +71,9 @@ def suggestion(call: Call, flags: Iterable[Flag], context: click.Context, messag
     """A line for an error that quotes a name which nothing has, if a live name is near it."""
     for flag in flags:
         kind = kind_named_by(flag, context)
+        # The built-in topics say nothing of those at an outside broker.
+        if kind == _TOPICS and call.given("mqtype", "trigger"):
+            continue
         # All of a function's versions are near each other.
         if call.given(flag.key) and kind and kind not in (_VERSIONS, _RELEASES):
             given = call[flag.key] if flag.repeat else (call[flag.key],)

@@ -1,6 +1,7 @@
 """Tables and documents, laid out as Fission lays them out."""
 
 import json
+import sys
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
@@ -11,6 +12,9 @@ from fissile.client.documents import Json, dig
 
 # Each heading, with the dotted path of its field or a function of the whole object.
 Columns = Mapping[str, str | Callable[[Json], Any]]
+
+WIDTH = 120
+_NARROWEST = 8
 
 
 def cell(value: Any) -> str:
@@ -27,11 +31,45 @@ def print_rows(rows: Iterable[Sequence[Any]]) -> None:
 
 
 def print_table(columns: Columns, objects: Iterable[Json]) -> None:
-    rows = (
-        [read(one) if callable(read) else dig(one, read) for read in columns.values()]
+    print_rows([list(columns), *_cells(columns, objects)])
+
+
+def is_for_a_person(form: str | None) -> bool:
+    """Whether no script reads a list, so that its columns may differ from Fission's."""
+    return not form and sys.stdout.isatty()
+
+
+def print_list(form: str | None, columns: Columns, objects: Iterable[Json]) -> None:
+    """A table. For a person it has no empty columns, and long cells are cut to fit WIDTH."""
+    if not is_for_a_person(form):
+        print_table(columns, objects)
+        return
+    rows = _cells(columns, objects)
+    shown = {it[0]: it for it in zip(columns, *rows, strict=True) if any(it[1:]) or not rows}
+    widths = {title: max(map(len, cells)) for title, cells in shown.items()}
+    # What names a row is copied into other commands, so it is never cut short.
+    whole = ("NAMESPACE", "NAME" if "NAME" in widths else "ID")
+    while sum(widths.values()) + len(widths) - 1 > WIDTH:
+        others = [title for title in widths if title not in whole]
+        if roomy := [it for it in others if widths[it] > max(len(it), _NARROWEST)]:
+            widths[max(roomy, key=widths.__getitem__)] -= 1
+        elif others:
+            del widths[others[-1]]
+        else:
+            break
+    fitted = ([_cut(it, width) for it in shown[title]] for title, width in widths.items())
+    print_rows(zip(*fitted, strict=True))
+
+
+def _cells(columns: Columns, objects: Iterable[Json]) -> list[list[str]]:
+    return [
+        [cell(read(one) if callable(read) else dig(one, read)) for read in columns.values()]
         for one in objects
-    )
-    print_rows([list(columns), *rows])
+    ]
+
+
+def _cut(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 3] + "..."
 
 
 def print_details(details: Mapping[str, Any]) -> None:

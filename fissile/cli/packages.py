@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, Self
 
-from fissile.bus.errors import Conflict, Invalid, NotFound
 from fissile.cli import terminal
 from fissile.cli.call import Call
-from fissile.cli.code import check_checksum, code_patch
+from fissile.cli.checksums import check_checksum
+from fissile.cli.code import code_patch
 from fissile.cli.resources import new_uuid
 from fissile.client.documents import Json, dig
+from fissile.model.errors import Conflict, Invalid, NotFound
 
 
 def package_name(function: str) -> str:

@@ -4,10 +4,10 @@ import re
 import time
 from collections.abc import Sequence
 
-from fissile.bus.errors import FissileError, Invalid, NotFound
 from fissile.cli import terminal
+from fissile.cli.brief import brief_columns
 from fissile.cli.call import Call
-from fissile.cli.columns import AGE, COLUMNS
+from fissile.cli.columns import AGE, columns_of
 from fissile.cli.flags import (
     ALL_NAMESPACES,
     IGNORE_NOT_FOUND,
@@ -21,10 +21,19 @@ from fissile.cli.flags import (
     Value,
 )
 from fissile.cli.groups import Command, Group
-from fissile.cli.output import Columns, print_conditions, print_document, print_table
+from fissile.cli.output import (
+    Columns,
+    is_for_a_person,
+    print_conditions,
+    print_document,
+    print_list,
+    print_table,
+)
 from fissile.cli.short_versions import spell_out_pin
 from fissile.client.documents import Json, condition, dig, merged
-from fissile.client.kinds import api_version
+from fissile.model.errors import FissileError, Invalid, NotFound
+from fissile.model.kinds import KIND_TABLE
+from fissile.model.names import APP_LABEL
 
 POLL_INTERVAL = 0.1
 
@@ -36,7 +45,7 @@ SPEC = (
     Flag("--dry", "Print it as YAML, in place of creating it.", SWITCH),
     Flag("--specdir", "The spec folder, for --spec.", PATH, default="specs"),
 )
-LISTING = (ALL_NAMESPACES, OUTPUT)
+LISTING = (ALL_NAMESPACES, Flag("--app", "Only those of this app.", OBJECT_NAME), OUTPUT)
 
 
 def new_uuid() -> str:
@@ -53,19 +62,31 @@ def _condition(text: str) -> tuple[str, str]:
 
 
 def manifest(kind: str, name: str, *patches: Json) -> Json:
-    resource = {"apiVersion": api_version(kind), "kind": kind, "metadata": {"name": name}}
+    resource = {
+        "apiVersion": KIND_TABLE[kind].api_version,
+        "kind": kind,
+        "metadata": {"name": name},
+    }
     for patch in patches:
         resource = merged(resource, patch)
     return resource
 
 
 def writes_spec(call: Call) -> bool:
-    return bool(call["spec"] or call["dry"])
+    return bool(call.given("spec", "dry") and (call["spec"] or call["dry"]))
 
 
 def need_changes(*patches: object) -> None:
     if not any(patches):
         raise Invalid("nothing to update; give a flag to change, as --help lists them")
+
+
+def warn_if_behind(call: Call, function: Json) -> None:
+    found = condition(function, "UpToDate")
+    if found.get("status") == "False":
+        call.warn(
+            f"function '{function['metadata']['name']}' is not up to date: {found['message']}"
+        )
 
 
 class ResourceGroup(Group):
@@ -91,10 +112,10 @@ class ResourceGroup(Group):
         terminal.say(f"{self.noun} '{name}' created")
         return name
 
-    def update(self, call: Call, patch: Json, noun: str = "") -> None:
+    def update(self, call: Call, patch: Json, noun: str = "", *, force: bool = False) -> None:
         need_changes(patch)
         spell_out_pin(patch, lambda: call.client.get(self.kind, call["name"]))
-        call.client.patch(self.kind, call["name"], patch)
+        call.client.patch(self.kind, call["name"], patch, force=force)
         terminal.say(f"{noun or self.noun} '{call['name']}' updated")
 
     def delete(self, call: Call, name: str, *, force: bool = False) -> None:
@@ -107,18 +128,30 @@ class ResourceGroup(Group):
             terminal.say(f"{self.noun} '{name}' deleted")
 
     def listed(self, call: Call) -> list[Json]:
-        return call.client.all(self.kind, all_namespaces=call["all-namespaces"])
+        found = call.client.all(self.kind, all_namespaces=call["all-namespaces"])
+        if app := call["app"]:
+            return [it for it in found if dig(it, "metadata.labels", {}).get(APP_LABEL) == app]
+        return found
 
     def print_list(
         self, call: Call, resources: Sequence[Json], more: Columns | None = None
     ) -> None:
-        if not print_document(call["output"], resources):
-            wide = AGE if call["output"] == "wide" else {}
-            print_table({**COLUMNS[self.kind], **(more or {}), **wide}, resources)
+        if is_for_a_person(call["output"]):
+            print_list(None, brief_columns(call, self.kind, resources), resources)
+            for resource in resources:
+                warn_if_behind(call, resource)
+        elif not print_document(call["output"], resources):
+            self._print_whole(call, resources, more)
+
+    def _print_whole(self, call: Call, resources: Sequence[Json], more: Columns | None) -> None:
+        wide = AGE if call["output"] == "wide" else {}
+        print_table({**columns_of(self.kind), **(more or {}), **wide}, resources)
+        for resource in resources:
+            warn_if_behind(call, resource)
 
     def print_one(self, call: Call, resource: Json, more: Columns | None = None) -> None:
         if not print_document(call["output"], resource):
-            self.print_list(call, [resource], more)
+            self._print_whole(call, [resource], more)
             print_conditions(resource)
 
     def add_list(self) -> None:

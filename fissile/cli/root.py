@@ -10,6 +10,8 @@ from fissile.cli.groups import Group
 _COMMANDS = {
     "init": "init:init",
     "dev": "dev:dev",
+    "deploy": "deploy:deploy",
+    "undeploy": "deploy:undeploy",
     "up": "server:up",
     "run": "server:run",
     "status": "server:status",
@@ -23,9 +25,11 @@ _COMMANDS = {
     "mqtrigger mqt": "message_queue_trigger:group",
     "timetrigger tt timer": "time_trigger:group",
     "watch w": "watch:group",
+    "workflow wf": "workflow:group",
     "alias": "alias:group",
     "canary canary-config": "canary:group",
     "topic": "topic:group",
+    "delayed": "delayed:group",
     "token": "token:group",
     "package pkg": "package:group",
     "archive ar": "archive:group",
@@ -70,6 +74,5 @@ class _Root(Group):
 
 
 root = _Root()
-root.lacks("workflow", "chain functions through topics, with `fissile mqt create --resptopic`")
 root.lacks("tenant", "a namespace needs no enrolment; just name it with --namespace")
 root.lacks("support", "`fissile status` and `fissile check` show the installation's state")

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from fissile.bus.errors import Conflict, NotFound
-from fissile.bus.resources.kinds import BY_KIND
 from fissile.cli import terminal
 from fissile.cli.call import Call
 from fissile.cli.files import write_download
 from fissile.client.documents import Json, merged
+from fissile.model.errors import Conflict, NotFound
+from fissile.model.resources.kinds import BY_KIND
 from fissile.specs.folder import read_folder
 from fissile.specs.manifests import Key, Manifests
 from fissile.specs.text import read_text

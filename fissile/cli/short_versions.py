@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from fissile.bus.names import version_name
 from fissile.client.documents import Json, dig, put
+from fissile.model.names import version_name
 
 
 def is_short(version: str) -> bool:

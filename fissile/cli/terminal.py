@@ -1,4 +1,4 @@
-"""Writes to standard output and error, so that no name or payload can steer a terminal."""
+"""Writes to standard output and error, with no escape codes from a name or a payload."""
 
 import codecs
 import re

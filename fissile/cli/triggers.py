@@ -6,12 +6,14 @@ from typing import Literal
 
 from fissile.cli import terminal
 from fissile.cli.call import Call
-from fissile.cli.flags import COUNT, DURATION, NAME, OBJECT_NAME, OPTIONAL_NAME, TOPIC, Flag
+from fissile.cli.flags import COUNT, DURATION, NAME, OBJECT_NAME, OPTIONAL_NAME, TOPIC, Flag, Value
 from fissile.cli.groups import Command
 from fissile.cli.resources import POLL_INTERVAL, ResourceGroup
 from fissile.client.documents import Json, condition, put
+from fissile.model import defaults
+from fissile.model.resources.durations import format_duration
 
-_PATIENCE = 20
+_CONNECT_TIMEOUT = 20
 
 FUNCTION = Flag(
     "--function",
@@ -20,6 +22,25 @@ FUNCTION = Flag(
     "spec.functionref",
     convert=lambda name: {"type": "name", "name": name, "alias": None, "version": None},
     required=True,
+    instead="workflow",
+)
+WORKFLOW = (
+    Flag(
+        "--workflow",
+        "Start a run of this workflow, in place of a function.",
+        OBJECT_NAME,
+        "spec.functionref",
+        convert=lambda name: (
+            {"type": "workflow", "name": name}
+            | dict.fromkeys(("alias", "version", "functionweights"))
+        ),
+    ),
+    Flag(
+        "--run-id",
+        "Where the run's id is, such as data.id. Each id starts one run. '' removes it.",
+        Value("PATH"),
+        "spec.runId",
+    ),
 )
 PINS = tuple(
     Flag(
@@ -31,16 +52,28 @@ PINS = tuple(
     for pin in ("alias", "version")
 )
 DELIVERY = (
+    *WORKFLOW,
     *PINS,
     Flag("--resptopic", "The topic for the function's answers.", TOPIC, "spec.respTopic"),
     Flag("--errortopic", "The topic for events that are given up on.", TOPIC, "spec.errorTopic"),
-    Flag("--maxretries", "Attempts after the first: 4 unless given.", COUNT, "spec.maxRetries"),
+    Flag(
+        "--maxretries",
+        f"Attempts after the first: {defaults.ATTEMPTS - 1} unless given.",
+        COUNT,
+        "spec.maxRetries",
+    ),
     Flag("--max-age", "Give an event up once it is this old.", DURATION, "spec.maxAge"),
     Flag(
-        "--backoff-base", "The first wait to retry: 1s unless given.", DURATION, "spec.backoffBase"
+        "--backoff-base",
+        f"The first wait to retry: {format_duration(defaults.BACKOFF_BASE)} unless given.",
+        DURATION,
+        "spec.backoffBase",
     ),
     Flag(
-        "--backoff-cap", "The longest wait to retry: 5m unless given.", DURATION, "spec.backoffCap"
+        "--backoff-cap",
+        f"The longest wait to retry: {format_duration(defaults.BACKOFF_CAP)} unless given.",
+        DURATION,
+        "spec.backoffCap",
     ),
 )
 
@@ -62,7 +95,7 @@ def with_activity(
 
 def await_start(call: Call, group: ResourceGroup, name: str, *conditions: str) -> None:
     """Returns once a new trigger has reached its outside source, or warns of why it has not."""
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + _CONNECT_TIMEOUT
     while time.monotonic() < deadline:
         trigger = call.client.get(group.kind, name)
         found = [condition(trigger, each) for each in conditions]

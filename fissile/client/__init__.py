@@ -3,7 +3,7 @@
     client = Client.discover()
     client.topics.publish("words.in", b"hello")
 
-Resources are plain JSON. Failures are the errors of `fissile.bus.errors`.
+Resources are plain JSON. Failures are the errors of `fissile.model.errors`.
 """
 
 from fissile.client.client import Client

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 from typing import IO
 
-from fissile.bus.errors import NotFound
 from fissile.client.documents import Json
 from fissile.client.transport import Transport, segment
+from fissile.model.errors import NotFound
 
 STORE_PREFIX = "fissile://archives/"
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from fissile.bus.names import check_name
 from fissile.client.documents import Json
 from fissile.client.topics import Reading, Start
 from fissile.client.transport import Body, Headers, Transport
+from fissile.model.names import check_name
 
 
 class BrokerTopics:

@@ -4,13 +4,14 @@ import base64
 import json
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
+from pathlib import Path
 from typing import Literal, Self
 
-from fissile.bus.errors import FissileError, Unavailable
 from fissile.client.archives import STORE_PREFIX, Progress
 from fissile.client.client import Client
 from fissile.client.documents import Json, dig
 from fissile.client.packing import Packed
+from fissile.model.errors import FissileError, NotServing, Unavailable
 
 Mode = Literal["apply", "create", "replace", "patch"]
 
@@ -25,6 +26,8 @@ def archives_in(resource: Json) -> Iterator[tuple[str, Json]]:
     for path in _ARCHIVE_FIELDS.get(resource["kind"], ()):
         if archive := dig(resource, path):
             yield path, archive
+    files = dig(resource, "spec.files", ()) if resource["kind"] == "Function" else ()
+    yield from ((f"spec.files.{index}", file) for index, file in enumerate(files))
 
 
 class Changes:
@@ -40,10 +43,18 @@ class Changes:
     def __exit__(self, *failure: object) -> None:
         self._files.close()
 
-    def add(self, resource: Json, mode: Mode = "apply", filename: str = "") -> None:
+    def fresh(self) -> "Changes":
+        """Another request that can name the same archives, while this one is open."""
+        other = Changes()
+        other._large = self._large
+        return other
+
+    def add(
+        self, resource: Json, mode: Mode = "apply", filename: str = "", *, force: bool = False
+    ) -> None:
         """`filename` is what a compile error calls a single file of code."""
-        named = {"filename": filename} if filename else {}
-        self.items.append({"resource": resource, "mode": mode} | named)
+        given = {"resource": resource, "mode": mode, "filename": filename, "force": force}
+        self.items.append({name: value for name, value in given.items() if value})
 
     def delete(self, kind: str, namespace: str, name: str, *, force: bool = False) -> None:
         self.deletions.append({"kind": kind, "namespace": namespace, "name": name, "force": force})
@@ -56,6 +67,12 @@ class Changes:
         url = STORE_PREFIX + packed.sha256
         self._large[url] = self._files.enter_context(packed)
         return {"type": "url", "url": url, "checksum": {"type": "sha256", "sum": packed.sha256}}
+
+    def save_large(self, folder: Path) -> Iterator[Path]:
+        """Writes out the archives that `apply` would upload."""
+        for packed in self._large.values():
+            folder.mkdir(parents=True, exist_ok=True)
+            yield packed.save(folder / packed.sha256)
 
     def apply(
         self, client: Client, *, dry_run: bool = False, progress: Progress | None = None
@@ -76,8 +93,8 @@ class Changes:
                 client.archives.upload(packed.file, packed.sha256, progress)
                 uploaded.append(packed.sha256)
             return client.apply(self.items, self.deletions)
-        except Unavailable:
-            # The changes may yet be made, and would then need their archives.
+        except (NotServing, Unavailable):
+            # The changes are made, or may yet be, and need their archives.
             raise
         except FissileError:
             for sha256 in uploaded:

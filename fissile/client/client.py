@@ -3,17 +3,16 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Literal, Self
+from typing import Any, Literal, Self
 from urllib.parse import quote, urlencode
 
-from fissile.bus.names import check_name
 from fissile.client.archives import Archives
 from fissile.client.discovery import find_api, find_router
 from fissile.client.documents import Json
-from fissile.client.kinds import COLLECTIONS
 from fissile.client.topics import Topics
 from fissile.client.transport import (
     ANSWER_TIMEOUT,
+    WRITE_TIMEOUT,
     Address,
     Answer,
     Body,
@@ -22,6 +21,8 @@ from fissile.client.transport import (
     exchange,
     segment,
 )
+from fissile.model.kinds import COLLECTIONS
+from fissile.model.names import check_name
 
 Listener = Callable[[str], None]
 
@@ -42,6 +43,8 @@ class Client:
         address = Address.parse(api) if isinstance(api, str) else api
         self.transport = Transport(address, token, on_warning, on_request)
         self.namespace = namespace
+        # Whether its writes switch functions to new revisions without loading those first.
+        self.no_check = False
         # In place of the address that the API names, which may be one inside a cluster.
         self._router = router
         self.topics = Topics(self.transport)
@@ -74,10 +77,10 @@ class Client:
         return dict(self.transport.call("GET", _item(kind, name), self._here))
 
     def create(self, resource: Json) -> None:
-        self.transport.call("POST", COLLECTIONS[resource["kind"]], self._here, resource)
+        self._write("POST", COLLECTIONS[resource["kind"]], resource)
 
-    def patch(self, kind: str, name: str, patch: Json) -> None:
-        self.transport.call("PATCH", _item(kind, name), self._here, patch)
+    def patch(self, kind: str, name: str, patch: Json, *, force: bool = False) -> None:
+        self._write("PATCH", _item(kind, name), patch, force=force)
 
     def delete(self, kind: str, name: str, *, force: bool = False) -> None:
         self.transport.call("DELETE", _item(kind, name), self._here | {"force": force})
@@ -86,9 +89,20 @@ class Client:
         self, items: Sequence[Json], delete: Sequence[Json] = (), *, dry_run: bool = False
     ) -> Json:
         """Makes all of these changes, or none. `Changes` builds them, and uploads their code."""
-        query = self._here | {"dryRun": dry_run}
         changes = {"items": items, "delete": delete}
-        return dict(self.transport.call("POST", "/v2/apply", query, changes))
+        return dict(self._write("POST", "/v2/apply", changes, dry_run))
+
+    def wait_for_rollout(self, package: str) -> None:
+        """Until its functions serve its latest code. Raises NotServing if one cannot."""
+        path = f"{_item('Package', package)}/rollout"
+        self.transport.call("GET", path, self._here, timeout=WRITE_TIMEOUT)
+
+    def _write(
+        self, method: str, path: str, body: Json, dry_run: bool = False, force: bool = False
+    ) -> Any:
+        query = self._here | {"dryRun": dry_run, "noCheck": self.no_check}
+        query |= {"force": True} if force else {}
+        return self.transport.call(method, path, query, body, timeout=WRITE_TIMEOUT)
 
     def pods(self, kind: Literal["Function", "Environment"], name: str) -> list[Json]:
         return list(self.transport.call("GET", f"{_item(kind, name)}/pods", self._here))
@@ -126,6 +140,10 @@ class Client:
         address = find_router(str(self._router or router["url"]))
         with exchange(address, method, target, headers, body, timeout) as answer:
             yield answer
+
+    def router_address(self) -> Address:
+        named = self._router or self.transport.call("GET", "/v2/router", self._here)["url"]
+        return find_router(str(named))
 
     def result(self, invocation: str, wait: float = 0) -> Json:
         """An async call's state. While it is pending, waits up to `wait` seconds."""
@@ -192,7 +210,7 @@ class Client:
         return {"namespace": self.namespace}
 
     def _like(self, namespace: str, on_warning: Listener | None) -> "Client":
-        return Client(
+        client = Client(
             self.transport.address,
             self.transport.token,
             namespace=namespace,
@@ -200,6 +218,8 @@ class Client:
             on_request=self.transport.on_request,
             router=self._router,
         )
+        client.no_check = self.no_check
+        return client
 
 
 def _item(kind: str, name: str) -> str:

@@ -3,9 +3,9 @@
 import os
 import re
 
-from fissile.bus.errors import Invalid
 from fissile.client.transport import Address, Unreachable
 from fissile.home import ServerInfo, home, read_server
+from fissile.model.errors import Invalid
 
 
 def find_api(server: str | None = None) -> tuple[Address, str]:

@@ -37,11 +37,11 @@ def merged(document: Any, patch: Any) -> Any:
     return result
 
 
-def payload_of(carrier: Json) -> bytes:
+def payload_of(message: Json) -> bytes:
     """The bytes of an event, a result or a dead letter."""
-    if "data_base64" in carrier:
-        return binascii.a2b_base64(carrier["data_base64"])
-    return str(carrier.get("data") or "").encode()
+    if "data_base64" in message:
+        return binascii.a2b_base64(message["data_base64"])
+    return str(message.get("data") or "").encode()
 
 
 def condition(resource: Json, condition_type: str) -> Json:

@@ -6,20 +6,19 @@ import shutil
 import stat
 import tarfile
 import tempfile
-import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Self
 
-from fissile.bus.errors import Invalid, NotFound
 from fissile.client import globs
+from fissile.model.errors import Invalid, NotFound
+from fissile.service.zip_writer import ZipEntry, chunks_of, write_zip
 
 INLINE_LIMIT = 256 * 1024
 
 # Tools rewrite these by themselves, which would make an unchanged project look changed.
-LITTER = frozenset({"__pycache__", ".DS_Store", ".git"})
-_EPOCH = (1980, 1, 1, 0, 0, 0)
+_GENERATED = frozenset({"__pycache__", ".DS_Store", ".git"})
 
 Excluded = Callable[[Path], bool]
 
@@ -50,11 +49,22 @@ class Packed:
         self.file.seek(0)
         return self.file.read()
 
+    def save(self, path: Path) -> Path:
+        self.file.seek(0)
+        with path.open("wb") as copy:
+            shutil.copyfileobj(self.file, copy)
+        return path
+
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *failure: object) -> None:
         self.file.close()
+
+
+def is_generated(path: Path) -> bool:
+    """Whether it is left out of archives. A virtual environment works only where it was made."""
+    return path.name in _GENERATED or os.path.lexists(path / "pyvenv.cfg")
 
 
 def copy(path: Path) -> Packed:
@@ -103,7 +113,9 @@ def pack(
                 )
     if all(name.endswith("/") for name in entries):
         raise Invalid(f"there are no files in {', '.join(patterns) or 'an empty list'}")
-    return _zip(entries)
+    spool = _spool()
+    write_zip(spool, (_entry(name, path) for name, path in sorted(entries.items())))
+    return Packed.of(spool)
 
 
 def is_archive(path: Path) -> bool:
@@ -125,7 +137,7 @@ class _Walk:
     excluded: Excluded
 
     def wants(self, path: Path) -> bool:
-        return path.name not in LITTER and not self.excluded(path)
+        return not is_generated(path) and not self.excluded(path)
 
     def follow(self, path: Path) -> Path:
         real = Path(os.path.realpath(path))
@@ -158,24 +170,12 @@ class _Walk:
                 yield from self.entries(child, prefix + child.name, (*above, real))
 
 
-def _zip(entries: dict[str, Path]) -> Packed:
-    spool = _spool()
-    with zipfile.ZipFile(spool, "w") as archive:
-        for name, path in sorted(entries.items()):
-            found = path.stat()
-            entry = zipfile.ZipInfo(name, _EPOCH)
-            entry.create_system = 3  # Unix, so that the mode counts.
-            # Only the execute bit is kept: the rest follows each machine's umask.
-            mode = 0o755 if found.st_mode & stat.S_IXUSR else 0o644
-            entry.external_attr = (stat.S_IFMT(found.st_mode) | mode) << 16
-            if entry.is_dir():
-                archive.writestr(entry, b"")
-                continue
-            entry.compress_type = zipfile.ZIP_DEFLATED
-            entry.file_size = found.st_size
-            with path.open("rb") as source, archive.open(entry, "w") as target:
-                shutil.copyfileobj(source, target)
-    return Packed.of(spool)
+def _entry(name: str, path: Path) -> ZipEntry:
+    found = path.stat()
+    entry = ZipEntry(name, stat.S_IFMT(found.st_mode), bool(found.st_mode & stat.S_IXUSR))
+    if name.endswith("/"):
+        return entry
+    return entry._replace(content=chunks_of(path), size=found.st_size)
 
 
 def _spool() -> IO[bytes]:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from fissile.bus.names import check_name
 from fissile.client.documents import Json
 from fissile.client.transport import Transport
+from fissile.model.names import check_name
 
 
 class Telemetry:

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Literal, NamedTuple
 
-from fissile.bus.names import check_topic
 from fissile.client.documents import Json
-from fissile.client.transport import ANSWER_TIMEOUT, Body, Headers, Transport
+from fissile.client.transport import ANSWER_TIMEOUT, WRITE_TIMEOUT, Body, Headers, Transport
+from fissile.model.names import check_topic
 
 Start = Literal["start", "now"] | int
 
@@ -27,16 +27,18 @@ class Topics:
     def get(self, name: str) -> Json:
         return dict(self._transport.call("GET", _path(name)))
 
-    def create(self, name: str, **settings: float | str) -> Json:
-        """The settings are `retention`, `size`, `replicas` and `duplicate_window`."""
+    def create(self, name: str, **settings: object) -> Json:
+        """With `retention`, `size`, `replicas`, `duplicate_window`, `cloudevents` or `schema`."""
         document = {"name": check_topic(name), **settings}
         return dict(self._transport.call("POST", "/v2/topics", document=document))
 
-    def update(self, name: str, **settings: float | str) -> Json:
-        return dict(self._transport.call("PATCH", _path(name), document=settings))
+    def update(self, name: str, *, force: bool = False, **settings: object) -> Json:
+        query = {"force": True} if force else {}
+        answer = self._transport.call("PATCH", _path(name), query, settings, timeout=WRITE_TIMEOUT)
+        return dict(answer)
 
-    def delete(self, name: str) -> None:
-        self._transport.call("DELETE", _path(name))
+    def delete(self, name: str, *, force: bool = False) -> None:
+        self._transport.call("DELETE", _path(name), {"force": True} if force else {})
 
     def publish(
         self,
@@ -47,9 +49,11 @@ class Topics:
         key: str | None = None,
         event_id: str | None = None,
         lines: bool = False,
+        delay: float = 0,
     ) -> Json:
         """Returns once the event is stored. With `lines`, each line of the body is an event."""
         query = {"header": [":".join(header) for header in headers], "key": key, "id": event_id}
+        query["delay"] = f"{delay:f}s" if delay else None
         path = f"{_path(name)}/{'lines' if lines else 'events'}"
         timeout = None if lines else ANSWER_TIMEOUT
         with self._transport.open("POST", path, query, body, timeout=timeout) as answer:

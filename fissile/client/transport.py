@@ -11,13 +11,15 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 from urllib.parse import quote, urlencode, urlsplit
 
-from fissile.bus import errors
-from fissile.bus.errors import FissileError, Forbidden, Invalid, Unavailable
 from fissile.client.documents import Json
 from fissile.client.trust import context_for
+from fissile.model import errors
+from fissile.model.errors import FissileError, Forbidden, Invalid, Unavailable
 
 CONNECT_TIMEOUT = 5.0
 ANSWER_TIMEOUT = 120.0
+# A write waits while functions load their new code.
+WRITE_TIMEOUT = 3600.0
 
 _CHUNK = 256 * 1024
 _WARNING = re.compile(r'299 \S+ ("(?:[^"\\]|\\.)*")')
@@ -28,6 +30,7 @@ _ERRORS = {
         Forbidden,
         errors.NotFound,
         errors.Conflict,
+        errors.NotServing,
         errors.TooLarge,
         Unavailable,
         errors.Full,

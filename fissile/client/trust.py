@@ -5,9 +5,9 @@ import ssl
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from fissile.bus.errors import Invalid
-from fissile.bus.tls import client_context, pinned_context
 from fissile.home import home, read_server
+from fissile.model.errors import Invalid
+from fissile.service.tls import client_context, pinned_context
 
 
 def context_for(host: str, port: int) -> ssl.SSLContext:

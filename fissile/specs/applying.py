@@ -2,17 +2,17 @@
 
 import copy
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from fissile.bus.errors import FissileError, Invalid
-from fissile.bus.resources.problems import format_path
 from fissile.client import Client, packing
 from fissile.client.archives import Progress
 from fissile.client.changes import Changes, archives_in
 from fissile.client.documents import Json, dig, merged, put
-from fissile.client.kinds import COLLECTIONS
 from fissile.client.transport import Problem, problems_in
+from fissile.model.errors import FissileError, Invalid
+from fissile.model.kinds import COLLECTIONS
+from fissile.model.resources.problems import format_path
 from fissile.specs.folder import ignoring
 from fissile.specs.manifests import Deployment, Key, Manifests, Upload, path_of
 from fissile.specs.references import check_references
@@ -79,6 +79,7 @@ def prepare(
     validate: bool = True,
     take_over: bool = False,
     delete: bool = False,
+    only_namespace: str = "",
 ) -> tuple[Json, list[Key]]:
     """Checks a spec folder against what is live. Returns its `ownership`, and what to delete."""
     manifests.raise_errors()
@@ -88,8 +89,36 @@ def prepare(
         check_references(manifests, live)
     if not take_over:
         check_conflicts(manifests, deployment.uid, live)
-    owned = owned_by(deployment.uid, live) if delete else []
+    if only_namespace and (others := _named(manifests) - {only_namespace}):
+        manifests.warnings.append(
+            f"the objects that name a namespace go there ({', '.join(sorted(others))}); "
+            f"--force-namespace puts them into {only_namespace}"
+        )
+    owned = deletable(manifests, owned_by(deployment.uid, live), only_namespace) if delete else []
     return ownership(deployment), last_first(key for key in owned if key not in manifests.resources)
+
+
+def deletable(manifests: Manifests, keys: Collection[Key], only_namespace: str = "") -> list[Key]:
+    """Those that this run may delete. One folder may be deployed to prod and to staging."""
+    if only_namespace:
+        return [key for key in keys if key.namespace == only_namespace]
+    here = manifests.namespace
+    spared = {key.namespace for key in keys} - _named(manifests) - {here}
+    if here == "default":
+        # Nobody chose a namespace, so only those with a copy of the folder are spared.
+        spared &= {
+            key.namespace for key in keys if key._replace(namespace=here) in manifests.resources
+        }
+    if spared:
+        manifests.warnings.append(
+            f"nothing is deleted in {', '.join(sorted(spared))}, where these specs were applied "
+            "too; name a namespace with -n to delete there"
+        )
+    return [key for key in keys if key.namespace not in spared]
+
+
+def _named(manifests: Manifests) -> set[str]:
+    return {key.namespace for key in manifests.resources}
 
 
 def last_first(keys: Iterable[Key]) -> list[Key]:
@@ -112,8 +141,13 @@ def add_manifests(changes: Changes, manifests: Manifests, patch: Json | None = N
                 continue
             if name not in packed:
                 packed[name] = _pack(changes, manifests, manifests.uploads[name])
-            attached, filename = packed[name]
-            put(resource, field, attached)
+            attached, lone_file = packed[name]
+            if field.startswith("spec.files."):
+                del archive["url"]
+                archive |= attached | {"unpack": archive.get("unpack") or not lone_file}
+            else:
+                filename = lone_file
+                put(resource, field, attached)
         changes.add(resource, filename=filename)
 
 

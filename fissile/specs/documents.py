@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from fissile.bus.errors import Invalid
+from fissile.model.errors import Invalid
 
 DEEPEST = 64
 MOST_VALUES = 1_000_000

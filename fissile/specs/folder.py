@@ -7,8 +7,8 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-from fissile.bus.errors import Conflict, FissileError, Invalid, NotFound
 from fissile.client.globs import composed
+from fissile.model.errors import Conflict, FissileError, Invalid, NotFound
 from fissile.specs.manifests import Manifests
 from fissile.specs.text import read_text
 from fissile.specs.writing import CONFIG_KIND, root_of, to_yaml

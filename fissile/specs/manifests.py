@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fissile.bus.errors import Invalid
-from fissile.bus.resources.base import entry
-from fissile.bus.resources.kinds import BY_KIND
-from fissile.bus.resources.problems import InvalidResource
 from fissile.client.documents import Json
+from fissile.model.errors import Invalid
+from fissile.model.resources.base import entry
+from fissile.model.resources.kinds import BY_KIND
+from fissile.model.resources.problems import InvalidResource
 from fissile.specs.documents import Document, FieldPath, parse_documents
 from fissile.specs.writing import CONFIG_KIND, UPLOAD_KIND
 
@@ -88,7 +88,7 @@ class Manifests:
         """`root` is what the file's archive paths are relative to."""
         try:
             for document in parse_documents(text, file, self.warnings.append):
-                self._add(document, root)
+                self.add(document, root)
         except Invalid as error:
             self.errors.append(str(error))
 
@@ -107,7 +107,7 @@ class Manifests:
                 listed.append(f"and {more} more")
             raise Invalid("\n* ".join([f"there are {len(self.errors)} problems:", *listed]))
 
-    def _add(self, document: Document, root: Path) -> None:
+    def add(self, document: Document, root: Path) -> None:
         content = document.content
         written = entry(content, "kind")
         kind = _KINDS.get(str(written).lower())
@@ -115,7 +115,7 @@ class Manifests:
             above = () if isinstance(content, list) else ("items",)
             items = (entry(content, "items") or []) if above else content
             for index, item in enumerate(items if isinstance(items, list) else [items]):
-                self._add(document.part((*above, index), item), root)
+                self.add(document.part((*above, index), item), root)
         elif not isinstance(content, dict):
             self.refuse(document, (), "a document must be a mapping of fields, such as kind")
         elif kind is None:

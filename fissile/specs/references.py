@@ -13,10 +13,11 @@ _MAY_BE_ELSEWHERE = ("Environment", "Secret", "ConfigMap")
 
 def _references(resource: Json) -> Iterator[tuple[str, str, str]]:
     """The field, kind and name of each."""
+    starts_runs = dig(resource, "spec.functionref.type") == "workflow"
     for field, kind in (
         ("spec.environment.name", "Environment"),
         ("spec.package.packageref.name", "Package"),
-        ("spec.functionref.name", "Function"),
+        ("spec.functionref.name", "Workflow" if starts_runs else "Function"),
         ("spec.functionName", "Function"),
     ):
         # The server makes the package of a function that names its source itself.

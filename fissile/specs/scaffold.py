@@ -5,52 +5,62 @@ import re
 import uuid
 from pathlib import Path
 
-from fissile.bus.errors import Conflict, Invalid
+from fissile.model.errors import Conflict, Invalid
 from fissile.specs.folder import CONFIG_FILE, initialise
 from fissile.specs.writing import kubify
 
+APP = "app"
 LANGUAGES = {
     "python": {"entry": ".main", "dependencies": "requirements.txt"},
     "node": {"entry": ".js", "dependencies": "package.json"},
 }
 
 _TEMPLATES = Path(__file__).with_name("templates")
-# Leaves room for the endings that the templates add.
-_LONGEST_NAME = 50
 # A folder that is already a repository has its own.
-_OPTIONAL = Path("README.md")
+_OPTIONAL = (Path("README.md"), Path("requirements.txt"))
 
 
-def project_name(text: str) -> str:
-    return kubify(kubify(text)[:_LONGEST_NAME])
+def project_name(text: str, kind: str) -> str:
+    return kubify(kubify(text)[: _longest_name(kind)])
 
 
-def write_project(folder: Path, name: str, language: str) -> list[Path]:
-    """Returns the new files, relative to `folder`. If one is in the way, it writes none."""
-    if name != project_name(name):
+def _longest_name(kind: str) -> int:
+    """Leaves room for the endings that resources' names get."""
+    return 40 if kind == APP else 50
+
+
+def write_project(folder: Path, name: str, kind: str) -> list[Path]:
+    """`kind` is APP or a language. Returns the new files. If one is in the way, it writes none."""
+    if name != project_name(name, kind):
         raise Invalid(
-            f"a project's name has up to {_LONGEST_NAME} lower-case letters, digits and dashes, "
-            f"and starts with a letter; try {project_name(name)!r}"
+            f"a project's name has up to {_longest_name(kind)} lower-case letters, digits and "
+            f"dashes, and starts with a letter; try {project_name(name, kind)!r}"
         )
-    files = _render({"name": name, "language": language, **LANGUAGES[language]})
-    if os.path.lexists(folder / _OPTIONAL):
-        del files[_OPTIONAL]
-    paths = sorted([*files, Path("specs", CONFIG_FILE)])
+    has_specs = kind != APP
+    values = {"name": name, "language": kind, **LANGUAGES.get(kind, {})}
+    files = _render(("shared", kind) if has_specs else (kind,), values)
+    files = {
+        path: text
+        for path, text in files.items()
+        if not (path in _OPTIONAL and os.path.lexists(folder / path))
+    }
+    paths = sorted([*files, *[Path("specs", CONFIG_FILE)] * has_specs])
     for path in paths:
         _refuse_to_overwrite(folder / path)
     for path, text in files.items():
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         (folder / path).write_text(text, encoding="utf-8")
-    initialise(folder / "specs", name, str(uuid.uuid4()))
+    if has_specs:
+        initialise(folder / "specs", name, str(uuid.uuid4()))
     return paths
 
 
-def _render(values: dict[str, str]) -> dict[Path, str]:
+def _render(parts: tuple[str, ...], values: dict[str, str]) -> dict[Path, str]:
     return {
         template.relative_to(root).with_suffix(""): re.sub(
             r"@(\w+)@", lambda found: values[found[1]], template.read_text(encoding="utf-8")
         )
-        for root in (_TEMPLATES / "shared", _TEMPLATES / values["language"])
+        for root in (_TEMPLATES / part for part in parts)
         for template in root.rglob("*.tmpl")
     }
 

@@ -4,7 +4,7 @@ import codecs
 from collections.abc import Callable
 from pathlib import Path
 
-from fissile.bus.errors import Invalid, TooLarge
+from fissile.model.errors import Invalid, TooLarge
 
 LARGEST_FILE = 16 * 1024 * 1024
 

@@ -6,15 +6,15 @@ from contextlib import suppress
 from pathlib import Path
 from threading import Event
 
-from fissile.bus.errors import Invalid
 from fissile.client import globs
-from fissile.client.packing import LITTER, Excluded
+from fissile.client.packing import Excluded, is_generated
+from fissile.model.errors import Invalid
 from fissile.specs.folder import ignoring
 from fissile.specs.manifests import Upload
 
 _SHORTEST_PAUSE = 0.03
-# A large project is looked at less often, so that watching takes at most a tenth of a core.
-_PAUSE_PER_LOOK = 10
+# A large project is scanned less often, so that watching takes at most a tenth of a core.
+_PAUSE_PER_SCAN = 10
 
 # Differs whenever the file's content may.
 Stamp = tuple[int, ...]
@@ -24,15 +24,16 @@ _Snapshot = dict[Path, Stamp]
 class Watch:
     """Make it before the folder is read, so that no later edit is missed."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, excluded: Excluded = lambda path: False) -> None:
         self._folder = folder
+        self._excluded = excluded
         self._uploads: list[Upload] = []
-        self._specs = self._look_at_specs()
+        self._specs = self._scan_specs()
         self._sources: _Snapshot = {}
 
     def include(self, uploads: Iterable[Upload]) -> None:
         self._uploads = list(uploads)
-        self._sources = self._look_at_sources()
+        self._sources = self._scan_sources()
 
     def wait(self, stopping: Event | None = None) -> None:
         """Returns once something has changed and then stayed the same, as after a whole save."""
@@ -40,18 +41,21 @@ class Watch:
         stopping, pause = stopping or Event(), _SHORTEST_PAUSE
         while not stopping.wait(pause):
             started = time.thread_time()
-            now = self._look_at_specs() | self._look_at_sources()
-            pause = max(_SHORTEST_PAUSE, _PAUSE_PER_LOOK * (time.thread_time() - started))
+            now = self._scan_specs() | self._scan_sources()
+            pause = max(_SHORTEST_PAUSE, _PAUSE_PER_SCAN * (time.thread_time() - started))
             if now == last != first:
                 return
             last = now
 
-    def _look_at_specs(self) -> _Snapshot:
+    def _scan_specs(self) -> _Snapshot:
         found: _Snapshot = {}
-        _look(self._folder, lambda path: path.name.endswith((".swp", "~")), found, set())
+        _scan(self._folder, self._skips, found, set())
         return found
 
-    def _look_at_sources(self) -> _Snapshot:
+    def _skips(self, path: Path) -> bool:
+        return path.name.endswith((".swp", "~")) or self._excluded(path)
+
+    def _scan_sources(self) -> _Snapshot:
         return {path: stamp for one in self._uploads for path, stamp in files_of(one).items()}
 
 
@@ -62,12 +66,12 @@ def files_of(upload: Upload) -> _Snapshot:
         excluded = ignoring(upload.exclude, upload.root)
         for pattern in upload.include:
             for match in globs.expand(pattern, upload.root):
-                _look(match, excluded, found, set())
+                _scan(match, excluded, found, set())
     return found
 
 
-def _look(path: Path, excluded: Excluded, found: _Snapshot, seen: set[tuple[int, int]]) -> None:
-    if path.name in LITTER or excluded(path):
+def _scan(path: Path, excluded: Excluded, found: _Snapshot, seen: set[tuple[int, int]]) -> None:
+    if is_generated(path) or excluded(path):
         return
     with suppress(OSError):
         stat = path.stat()
@@ -76,4 +80,4 @@ def _look(path: Path, excluded: Excluded, found: _Snapshot, seen: set[tuple[int,
         elif (stat.st_dev, stat.st_ino) not in seen:
             seen.add((stat.st_dev, stat.st_ino))
             for child in path.iterdir():
-                _look(child, excluded, found, seen)
+                _scan(child, excluded, found, seen)

@@ -10,8 +10,8 @@ from typing import Any
 
 import yaml
 
-from fissile.bus.errors import Invalid
 from fissile.client.documents import Json
+from fissile.model.errors import Invalid
 
 SPEC_PREFIX = "archive://"
 CONFIG_KIND = "DeploymentConfig"

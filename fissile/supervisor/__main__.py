@@ -3,7 +3,7 @@
 import pickle
 import sys
 
-from fissile.bus.errors import FissileError
+from fissile.model.errors import FissileError
 from fissile.supervisor import logs
 from fissile.supervisor.supervisor import Supervisor
 

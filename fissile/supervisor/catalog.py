@@ -9,12 +9,22 @@ MODULES = {
     "kubewatcher": "fissile.triggers.kubewatcher.component",
     "bridge": "fissile.triggers.bridge.component",
     "builder": "fissile.components.builder.component",
+    "workflows": "fissile.components.workflows.component",
     "janitor": "fissile.components.janitor.component",
     "logger": "fissile.components.logger.component",
 }
 
 # These do little, so `fissile up` runs them in one process.
-QUIET = ("controller", "topic", "timer", "kubewatcher", "bridge", "builder", "janitor")
+SHARE_A_PROCESS = (
+    "controller",
+    "topic",
+    "timer",
+    "kubewatcher",
+    "bridge",
+    "builder",
+    "workflows",
+    "janitor",
+)
 
-# These put questions to others, and so hear every member's heartbeat.
-ASKING = ("controller", "router", "executor", "builder")
+# These send requests to other components, and so follow every member's heartbeat.
+REQUESTERS = ("controller", "router", "executor", "builder")

@@ -1,4 +1,4 @@
-"""One supervised process, through all its lives."""
+"""One supervised process, across its restarts."""
 
 import logging
 import os
@@ -12,9 +12,12 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from fissile.supervisor.backoff import Backoff
+from fissile.service.backoff import Backoff
+from fissile.service.usage import usage_of
+from fissile.service.watchdog import HEARTBEAT, Watchdog
 from fissile.supervisor.forking import Fork, fork
 from fissile.supervisor.plan import Program
+from fissile.supervisor.restarts import restart_delay
 
 log = logging.getLogger(__name__)
 nats_log = logging.getLogger("fissile.nats")
@@ -22,27 +25,40 @@ nats_log = logging.getLogger("fissile.nats")
 _NATS_LINE = re.compile(r"\[\d+\] \[(\w+)\] (.*)")
 _NATS_LEVELS = {"INF": logging.DEBUG, "WRN": logging.INFO, "ERR": logging.ERROR}
 _OUT_OF_ROOM = re.compile(r"will be DISABLED|no space left on device|disk quota exceeded")
-_ROOM_TO_RESTART = 8 << 20
-_NO_ROOM = 256 << 10
+ROOM_TO_RESTART = 8 << 20
+NO_ROOM = 256 << 10
 
 
 class Child:
-    """A component's process. It has a pipe to the supervisor, on which it says when it is ready."""
+    """A component's process. Its pipe carries heartbeats, and a newline once it is ready."""
 
-    def __init__(self, program: Program, selector: selectors.BaseSelector) -> None:
+    def __init__(
+        self, program: Program, selector: selectors.BaseSelector, hang_timeout: float
+    ) -> None:
         self.program = program
         self.process: subprocess.Popen[bytes] | Fork | None = None
         self.ready = False
         self._selector = selector
-        self._backoff = Backoff()
+        self._backoff = Backoff(free=1)
         self._started = 0.0
         self._due = 0.0
         self._pipe: int | None = None
+        self._hang_timeout = hang_timeout
+        self._watchdog = Watchdog(hang_timeout, 0)
 
-    def tend(self, now: float) -> float | None:
-        """Does what is due, and returns in how many seconds more will be."""
+    @property
+    def responds(self) -> bool:
+        return self.ready and not self._watchdog.suspects
+
+    def tick(self, now: float) -> float | None:
+        """Does what is due, and returns the seconds until the next tick is needed."""
         if self.process is None and now >= self._due:
             self._start(now)
+        elif (process := self.process) and self._watchdog.hangs(
+            now, lambda: usage_of([process.pid])
+        ):
+            log.error("%s has hung for %g s; killing it", self.program.name, self._hang_timeout)
+            self.send(signal.SIGKILL)
         return None if self.process else self._due - now
 
     def ended(self, status: int) -> None:
@@ -59,6 +75,7 @@ class Child:
 
     def _start(self, now: float) -> None:
         self._started = now
+        self._watchdog = Watchdog(self._hang_timeout, now)
         ours, theirs = os.pipe()
         try:
             self.process = self._spawn(theirs)
@@ -85,10 +102,11 @@ class Child:
         )
 
     def _hear(self, data: bytes) -> None:
-        self.ready = True
+        self._watchdog.heard(time.monotonic())
+        self.ready |= b"\n" in data
 
     def _wait(self, now: float) -> None:
-        self._due = now + self._backoff.pause(now - self._started)
+        self._due = now + restart_delay(self._backoff, now - self._started)
 
     def _read(self) -> bool:
         try:
@@ -116,20 +134,28 @@ class Child:
 class NatsChild(Child):
     """Its pipe carries its log, which says when it is ready and when the disk is full."""
 
-    def __init__(self, program: Program, selector: selectors.BaseSelector, store: Path) -> None:
-        super().__init__(program, selector)
+    def __init__(
+        self, program: Program, selector: selectors.BaseSelector, hang_timeout: float, store: Path
+    ) -> None:
+        super().__init__(program, selector, hang_timeout)
+        self._cpu = self._measured_at = 0.0
         self._store = store
         self._partial = b""
         self._out_of_room = False
 
-    def tend(self, now: float) -> float | None:
-        # On a full disk, an old server may hang without a word.
+    def tick(self, now: float) -> float | None:
+        # It has no heartbeat, but its timers and clients never leave it without work.
+        if self.process and now - self._measured_at >= HEARTBEAT:
+            before, self._cpu, self._measured_at = self._cpu, usage_of([self.process.pid]).cpu, now
+            if self._cpu != before or not self.ready:
+                self._watchdog.heard(now)
+        # On a full disk, an old server may hang and log nothing.
         if self.ready and self._disk_is_full():
             self._note_no_room()
         if not (self._out_of_room and self.process):
-            return super().tend(now)
+            return super().tick(now)
         # After a failed write, nats-server stores nothing more until it is restarted.
-        if shutil.disk_usage(self._store).free >= _ROOM_TO_RESTART:
+        if shutil.disk_usage(self._store).free >= ROOM_TO_RESTART:
             log.warning("the disk has room again; restarting nats-server")
             self.send(signal.SIGKILL)
         return 0.5
@@ -157,7 +183,7 @@ class NatsChild(Child):
         with suppress(OSError):
             disk = shutil.disk_usage(self._store)
             # Some file systems give zero for every size.
-            return disk.free < _NO_ROOM < disk.total
+            return disk.free < NO_ROOM < disk.total
         return False
 
     def _note_no_room(self) -> None:

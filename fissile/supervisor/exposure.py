@@ -6,8 +6,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from fissile.bus.errors import Invalid
-from fissile.bus.listening import join_address
+from fissile.model.errors import Invalid
+from fissile.service.listening import join_address
 from fissile.supervisor.folder import write_private
 from fissile.supervisor.options import Options
 from fissile.supervisor.ports import LOOPBACK, Port, Ports
@@ -29,7 +29,7 @@ def check_exposure(options: Options) -> None:
     if options.public_host and not _HOST.fullmatch(options.public_host):
         raise Invalid("--public-host takes a name or an address, with no scheme and no port")
     if options.tls_cert or options.tls_key:
-        from fissile.bus.tls import server_context
+        from fissile.service.tls import server_context
 
         server_context(_path(options.tls_cert), _path(options.tls_key))
 

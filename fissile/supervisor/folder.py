@@ -11,8 +11,8 @@ import tempfile
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from fissile.bus.errors import Conflict, Forbidden, Invalid, NewerFormat
-from fissile.home import SERVER_FILE, TOKEN_FILE, read_server
+from fissile.home import SERVER_FILE, TOKEN_FILE, cache, read_server
+from fissile.model.errors import Conflict, Forbidden, Invalid, NewerFormat
 
 FORMAT = 1
 
@@ -140,9 +140,19 @@ class DataFolder:
         fcntl.flock(os.open(path, os.O_RDONLY), fcntl.LOCK_SH)
         return path
 
+    def private_paths(self) -> list[Path]:
+        """The whole folder, or only Fissile's part of one that holds other things or may."""
+        own = [*self._own_paths(), self.path / "lock"]
+        drafts = [path.with_name(f".{path.name}.new") for path in own]
+        holds_cache = cache().resolve().is_relative_to(self.path.resolve())
+        return own if holds_cache or set(self.path.iterdir()) - {*own, *drafts} else [self.path]
+
+    def _own_paths(self) -> list[Path]:
+        return [it for it in vars(self).values() if isinstance(it, Path) and it != self.path]
+
     def _refuse_to_overwrite(self) -> None:
-        for path in vars(self).values():
-            if isinstance(path, Path) and path != self.path and path.exists():
+        for path in self._own_paths():
+            if path.exists():
                 raise Conflict(
                     f"{self.path} is not a Fissile data folder, and its {path.name!r} is in the "
                     "way; choose another with --data-dir"

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import psutil
 
-from fissile.bus.errors import FissileError, Invalid
+from fissile.model.errors import FissileError, Invalid
 from fissile.supervisor import exposure, logs, nats_program, outside_bus, sweep
 from fissile.supervisor.folder import DataFolder
 from fissile.supervisor.options import Options
@@ -61,7 +61,7 @@ def _refuse_contradictions(options: Options) -> None:
 
 
 def _refuse_missing_kubeconfig(paths: str | None) -> None:
-    """Otherwise a slip would show only once a watch trigger exists."""
+    """Otherwise a mistake would show only once a watch trigger exists."""
     if paths and not any(Path(path).expanduser().is_file() for path in paths.split(os.pathsep)):
         raise Invalid(f"there is no file {paths}; give --kubeconfig the file that kubectl uses")
 
@@ -83,8 +83,8 @@ def _supervise(plan: Plan, folder: DataFolder) -> int:
     _allow_many_connections()
     sweep.adopt_orphans()
     # A shell that replaced itself with this process may have left it children.
-    strangers = set(psutil.Process().children(recursive=True))
-    theirs, lifeline = os.pipe()
+    unrelated = set(psutil.Process().children(recursive=True))
+    theirs, parent_pipe = os.pipe()
     supervisor = subprocess.Popen(
         [*PYTHON, "fissile.supervisor"],
         stdin=theirs,
@@ -95,14 +95,14 @@ def _supervise(plan: Plan, folder: DataFolder) -> int:
     os.close(theirs)
 
     def escaped() -> list[psutil.Process]:
-        descendants = set(psutil.Process().children(recursive=True)) - strangers
-        sessions = {os.getsid(0), *map(sweep.session_of, strangers)}
+        descendants = set(psutil.Process().children(recursive=True)) - unrelated
+        sessions = {os.getsid(0), *map(sweep.session_of, unrelated)}
         return [process for process in descendants if sweep.session_of(process) not in sessions]
 
     try:
         _pass_on_signals(supervisor)
         sweep.record(folder, supervisor.pid)
-        with suppress(BrokenPipeError), os.fdopen(lifeline, "wb", closefd=False) as pipe:
+        with suppress(BrokenPipeError), os.fdopen(parent_pipe, "wb", closefd=False) as pipe:
             pickle.dump(plan, pipe)
         status = supervisor.wait()
     finally:

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NoReturn
 
-from fissile.bus.errors import FissileError
+from fissile.model.errors import FissileError
 from fissile.supervisor import preload
 from fissile.supervisor.plan import Program
 
@@ -30,7 +30,7 @@ class Fork:
 def fork(program: Program, ready_fd: int) -> Fork:
     with preload.quick_imports():
         importlib.import_module("fissile.supervisor.runner")
-    # Or a signal for the child could reach the handler that it inherits.
+    # Otherwise a signal for the child could reach the handler that it inherits.
     signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
     try:
         return Fork(os.fork() or _live(program, ready_fd))

@@ -4,14 +4,15 @@ import json
 import logging
 import os
 import re
+import socket
 import sys
 from datetime import UTC, datetime
 
-from fissile.bus.errors import Invalid
+from fissile.model.errors import Invalid
 
 _LEVELS = ("warning", "debug", "info", "error")
 _STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "asctime"}
-# Messages quote functions' errors, which must not steer a terminal.
+# Messages quote functions' errors, which must not send a terminal escape codes.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
@@ -51,9 +52,16 @@ def configure() -> None:
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.getLogger("fissile").setLevel(level)
     logging.captureWarnings(True)
+    logging.getLogger("asyncio").addFilter(lambda record: not _is_noise(record))
+
+
+def _is_noise(record: logging.LogRecord) -> bool:
+    text = str(record.msg)
+    # uvloop abandons the name lookup of a connection that timed out, which its owner reports.
+    if text.startswith("Future exception was never retrieved"):
+        return bool(record.exc_info and isinstance(record.exc_info[1], socket.gaierror))
     # nats-py makes asyncio say this whenever a TLS connection ends.
-    noise = "returning true from eof_received()"
-    logging.getLogger("asyncio").addFilter(lambda record: not str(record.msg).startswith(noise))
+    return text.startswith("returning true from eof_received()")
 
 
 def _choice(variable: str, choices: tuple[str, ...]) -> str:

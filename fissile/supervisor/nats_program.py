@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from http.client import HTTPException
 from pathlib import Path
 
-from fissile.bus.errors import FissileError, Invalid, NotFound
 from fissile.home import cache
+from fissile.model.errors import FissileError, Invalid, NotFound
 from fissile.supervisor.nats_sources import SOURCES, Source
 
 Version = tuple[int, ...]

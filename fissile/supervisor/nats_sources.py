@@ -12,7 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from fissile.bus.errors import Invalid, NotFound
+from fissile.model.errors import Invalid, NotFound
 
 _MODULE = "github.com/nats-io/nats-server/v2"
 _RELEASES = "https://github.com/nats-io/nats-server/releases/download"

@@ -4,7 +4,7 @@ import re
 import socket
 from urllib.parse import urlsplit
 
-from fissile.bus.errors import Invalid, Unavailable
+from fissile.model.errors import Invalid, Unavailable
 
 
 def without_credentials(urls: str) -> str:

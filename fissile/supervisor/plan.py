@@ -34,3 +34,5 @@ class Plan:
     programs: list[Program]
     # Seconds for which routers let calls finish.
     router_grace: float
+    # Seconds of silence after which a process is replaced.
+    hang_timeout: float

@@ -5,12 +5,13 @@ import socket
 import sys
 from dataclasses import dataclass
 
-from fissile.bus.errors import Conflict, Invalid
-from fissile.bus.listening import join_address
+from fissile.model import defaults
+from fissile.model.errors import Conflict, Invalid
+from fissile.service.listening import join_address
 from fissile.supervisor.options import Options
 
 LOOPBACK = "127.0.0.1"
-USUAL_INTERNAL_PORT = 8889
+USUAL_INTERNAL_PORT = defaults.INTERNAL_PORT
 
 _BACKLOG = 4096
 _REACHED_AT = {"0.0.0.0": LOOPBACK, "::": "::1"}

@@ -6,12 +6,12 @@ from contextlib import asynccontextmanager, closing
 from http import HTTPStatus
 from typing import cast
 
-from fissile.bus.listening import listen
+from fissile.service.listening import listen
 
 Checks = Mapping[str, Callable[[], bool]]
 
 _LONGEST_HEAD = 8 << 10
-_PATIENCE = 10
+_REQUEST_TIMEOUT = 10
 
 
 @asynccontextmanager
@@ -28,7 +28,7 @@ class _Probe(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
-        asyncio.get_running_loop().call_later(_PATIENCE, transport.close)
+        asyncio.get_running_loop().call_later(_REQUEST_TIMEOUT, transport.close)
 
     def data_received(self, data: bytes) -> None:
         self._head += data

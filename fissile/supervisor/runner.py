@@ -13,22 +13,26 @@ import uvloop
 from pydantic import BaseModel
 
 from fissile.bus.bus import Bus, BusSettings
-from fissile.bus.errors import FissileError, Invalid, Unavailable
-from fissile.bus.tasks import stop_all
-from fissile.supervisor.backoff import Backoff
-from fissile.supervisor.catalog import ASKING, MODULES
+from fissile.model.errors import FissileError, Invalid, Unavailable
+from fissile.service.backoff import Backoff
+from fissile.service.tasks import stop_all, to_next_beat
+from fissile.service.watchdog import HEARTBEAT
+from fissile.supervisor.catalog import MODULES, REQUESTERS
 from fissile.supervisor.probes import answering_probes
+from fissile.supervisor.restarts import restart_delay
 from fissile.supervisor.settings import read_settings
 
 log = logging.getLogger(__name__)
 
 # Seconds for which a component that has reached the bus tries again to start.
-_PATIENCE = 120
+_START_TIMEOUT = 120
 
 
 class _Supervision(BaseModel):
-    # A pipe to `fissile up`, which gets a byte once every component here has joined the bus.
+    # A pipe to `fissile up`, which gets a newline once every component here has joined the bus.
     ready_fd: int | None = None
+    # Whether that pipe also gets heartbeats, from the start.
+    heartbeats: bool = False
     # Where Kubernetes asks how this process is doing.
     probe_host: str = "127.0.0.1"
     probe_port: int | None = None
@@ -38,25 +42,41 @@ class Component:
     def __init__(self, role: str) -> None:
         self.role = role
         self.connected = False
+        self._bus: Bus | None = None
+        self._was_well = False
         self.joined = asyncio.Event()
         self._module = importlib.import_module(MODULES[role])
         self._settings: BaseModel = read_settings(self._module.Settings, os.environ)
         self._bus_settings = read_settings(BusSettings, os.environ)
         self._descriptors = _descriptors(self._settings)
 
+    def is_well(self) -> bool:
+        """Stays true once it was: an outage must not take a serving pod out of its Service."""
+        self._was_well |= self._bus is not None and not self._bus.members.problem
+        return self._was_well
+
     async def keep_running(self, restart: bool) -> None:
         """Raises a refusal to start, and without `restart` whatever ends the component."""
-        backoff = Backoff()
-        patient_until = time.monotonic() + max(self._bus_settings.connect_timeout, _PATIENCE)
+        backoff = Backoff(free=1)
+        start_deadline = time.monotonic() + max(self._bus_settings.connect_timeout, _START_TIMEOUT)
         while True:
             started = time.monotonic()
             try:
-                async with Bus.connect(self._bus_settings, asks=self.role in ASKING) as bus:
-                    self.connected = True
+                async with Bus.connect(
+                    self._bus_settings,
+                    asks=self.role in REQUESTERS,
+                    own_parser=self.role == "router",
+                ) as bus:
+                    self.connected, self._bus = True, bus
                     await self._run(bus)
             except Exception as error:
                 starting = not self.joined.is_set()
-                if starting and self.connected and _passes(error) and started < patient_until:
+                if (
+                    starting
+                    and self.connected
+                    and _is_transient(error)
+                    and started < start_deadline
+                ):
                     log.warning("the %s cannot start yet: %s", self.role, error)
                 elif starting and isinstance(error, FissileError):
                     raise
@@ -66,10 +86,10 @@ class Component:
                         raise FissileError(f"the {self.role} failed; the cause is above") from error
             if _stopping():
                 return
-            await asyncio.sleep(backoff.pause(time.monotonic() - started))
+            await asyncio.sleep(restart_delay(backoff, time.monotonic() - started))
 
     async def _run(self, bus: Bus) -> None:
-        # A component closes its sockets when it ends, and its next life needs them.
+        # A component closes its sockets when it ends, and needs them again after a restart.
         copies = {name: os.dup(fd) for name, fd in self._descriptors.items()}
         watch = asyncio.create_task(self._await_joining(bus), name="runner.joining")
         try:
@@ -87,19 +107,19 @@ class Component:
 
 @asynccontextmanager
 async def _until_wiped(bus: Bus) -> AsyncIterator[None]:
-    """Ends a component whose bus has lost its data, so that its next life starts from nothing."""
+    """Ends a component whose bus has lost its data, so that it restarts with no state."""
 
     async def guard() -> None:
         await bus.wiped()
-        life.reschedule(0)
+        scope.reschedule(0)
 
-    life = asyncio.timeout(None)
+    scope = asyncio.timeout(None)
     guarding = asyncio.create_task(guard(), name="runner.wiped")
     try:
-        async with life:
+        async with scope:
             yield
     except TimeoutError:
-        if not life.expired():
+        if not scope.expired():
             raise
         raise Unavailable("the bus came back without its data") from None
     finally:
@@ -116,17 +136,19 @@ async def _serve_probed(
     components: Sequence[Component], ready_fd: int | None, supervision: _Supervision
 ) -> None:
     if supervision.probe_port is None:
-        return await serve(components, ready_fd)
+        return await serve(components, ready_fd, supervision.heartbeats)
     checks = {
         "/healthz": lambda: True,
-        "/connected": lambda: all(component.connected for component in components),
-        "/readyz": lambda: all(component.joined.is_set() for component in components),
+        "/connected": lambda: all(it.is_well() for it in components),
+        "/readyz": lambda: all(it.joined.is_set() and it.is_well() for it in components),
     }
     async with answering_probes(supervision.probe_host, supervision.probe_port, checks):
-        return await serve(components, ready_fd)
+        return await serve(components, ready_fd, supervision.heartbeats)
 
 
-async def serve(components: Sequence[Component], ready_fd: int | None) -> None:
+async def serve(
+    components: Sequence[Component], ready_fd: int | None, heartbeats: bool = False
+) -> None:
     """Runs until a signal. A component that is alone fails with its process, for a clean start."""
     loop = asyncio.get_running_loop()
     told_to_stop: asyncio.Future[None] = loop.create_future()
@@ -137,10 +159,13 @@ async def serve(components: Sequence[Component], ready_fd: int | None) -> None:
         for component in components
     ]
     report = asyncio.create_task(_report_ready(components, ready_fd), name="runner.ready")
+    heartbeat = asyncio.create_task(
+        _send_heartbeats(ready_fd if heartbeats else None), name="runner.heartbeat"
+    )
     try:
         ended, _ = await asyncio.wait([told_to_stop, *tasks], return_when=asyncio.FIRST_COMPLETED)
     finally:
-        for task in (report, *tasks):
+        for task in (report, heartbeat, *tasks):
             task.cancel()
         await asyncio.wait(tasks)
     for failed in ended - {told_to_stop}:
@@ -156,6 +181,16 @@ async def _report_ready(components: Sequence[Component], ready_fd: int | None) -
             os.write(ready_fd, b"\n")
 
 
+async def _send_heartbeats(ready_fd: int | None) -> None:
+    """From the components' own event loop, so that they stop when it is stuck."""
+    while ready_fd is not None:
+        with suppress(OSError):
+            # A frozen supervisor must not block the loop.
+            os.set_blocking(ready_fd, False)
+            os.write(ready_fd, b".")
+        await asyncio.sleep(to_next_beat(HEARTBEAT))
+
+
 def _descriptors(settings: BaseModel) -> dict[str, int]:
     """The inherited descriptors that the settings name. No child of ours inherits them in turn."""
     found = {name: fd for name, fd in settings if name.endswith("_fd") and fd is not None}
@@ -167,7 +202,7 @@ def _descriptors(settings: BaseModel) -> dict[str, int]:
     return found
 
 
-def _passes(error: Exception) -> bool:
+def _is_transient(error: Exception) -> bool:
     """A cluster's new streams answer nothing until they have chosen their leaders."""
     if isinstance(error, ExceptionGroup):
         return error.split(Unavailable)[1] is None

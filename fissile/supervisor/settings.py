@@ -7,7 +7,7 @@ from typing import Any, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
-from fissile.bus.errors import Invalid
+from fissile.model.errors import Invalid
 
 M = TypeVar("M", bound=BaseModel)
 

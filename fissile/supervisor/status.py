@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from fissile.bus.errors import FissileError
 from fissile.client.documents import Json
 from fissile.client.transport import Address, Transport
 from fissile.home import home, read_server
+from fissile.model.errors import FissileError
 from fissile.supervisor.outside_bus import without_credentials
 
 _TIMEOUT = 10
@@ -26,7 +26,8 @@ def read_status(find: Callable[[], tuple[Address, str]]) -> Json:
         status |= {"router": local.router, "api": local.api, "internal": local.internal}
         status |= {"ready": status["ready"] and local.ready, "pids": local.pids}
     if not status["ready"]:
-        status["reason"] = "Fissile is not ready: a component or the bus is down; see its log"
+        cause = status.get("problem") or "a component or the bus is down or hangs"
+        status["reason"] = f"Fissile is not ready: {cause}; see its log"
     return status
 
 

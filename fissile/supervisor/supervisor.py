@@ -1,4 +1,4 @@
-"""Starts the processes of a plan, restarts what dies, and stops them in order.
+"""Starts the processes of a plan, restarts what dies or hangs, and stops them in order.
 
 It has no event loop, because it must reap every child itself: function instances become its own
 when their executor dies.
@@ -14,7 +14,7 @@ from contextlib import suppress
 
 import psutil
 
-from fissile.bus.errors import FissileError
+from fissile.model.errors import FissileError
 from fissile.supervisor import sweep
 from fissile.supervisor.children import Child, NatsChild
 from fissile.supervisor.folder import DataFolder, write_private
@@ -28,31 +28,31 @@ _GRACE = 3
 _SLOW_START = 15
 
 
-class _Abandoned(Exception):
+class _ParentDied(Exception):
     """The foreground process has died."""
 
 
 class Supervisor:
-    def __init__(self, plan: Plan, lifeline: int) -> None:
+    def __init__(self, plan: Plan, parent_pipe: int) -> None:
         self._plan = plan
         self._folder = DataFolder(plan.data_dir)
         self._selector = selectors.DefaultSelector()
         self._children = [
-            NatsChild(program, self._selector, self._folder.bus)
+            NatsChild(program, self._selector, plan.hang_timeout, self._folder.bus)
             if program.stage == Stage.BUS
-            else Child(program, self._selector)
+            else Child(program, self._selector, plan.hang_timeout)
             for program in plan.programs
         ]
         self._announced = False
         self._stopping = False
         self._published = ""
-        self._selector.register(lifeline, selectors.EVENT_READ, _abandon)
+        self._selector.register(parent_pipe, selectors.EVENT_READ, _on_parent_death)
 
     def run(self) -> None:
         sweep.adopt_orphans()
         self._listen_for_signals()
         try:
-            with suppress(_Abandoned):
+            with suppress(_ParentDied):
                 try:
                     self._keep_running()
                 except FissileError:
@@ -64,16 +64,16 @@ class Supervisor:
             sweep.forget(self._folder, self._plan.run_dir)
 
     def _keep_running(self) -> None:
-        complain_at = time.monotonic() + _SLOW_START
+        warn_at = time.monotonic() + _SLOW_START
         while not self._stopping:
             now = time.monotonic()
-            waits = [wait for child in self._children if (wait := child.tend(now)) is not None]
-            late = [child.program.name for child in self._children if not child.ready]
+            waits = [wait for child in self._children if (wait := child.tick(now)) is not None]
+            late = [child.program.name for child in self._children if not child.responds]
             if self._announced or not late:
                 self._publish(ready=not late)
-            elif now > complain_at:
+            elif now > warn_at:
                 log.warning("still waiting for %s", ", ".join(late))
-                complain_at = now + _SLOW_START
+                warn_at = now + _SLOW_START
             self._wait(min([*waits, 1]))
 
     def _stop(self) -> None:
@@ -142,8 +142,8 @@ class Supervisor:
         self._stopping = True
 
 
-def _abandon() -> None:
-    raise _Abandoned
+def _on_parent_death() -> None:
+    raise _ParentDied
 
 
 def _banner(plan: Plan) -> str:

@@ -18,7 +18,7 @@ from fissile.supervisor.folder import DataFolder, write_private
 
 _PR_SET_CHILD_SUBREAPER = 36
 # A process that waits on a broken disk cannot be killed.
-_PATIENCE = 10
+_KILL_TIMEOUT = 10
 
 
 def adopt_orphans() -> None:
@@ -33,7 +33,7 @@ def record(folder: DataFolder, session: int) -> None:
 
 def sweep(session: int, ours: Callable[[], Collection[psutil.Process]] = tuple) -> None:
     """Repeats until nothing is left, because a process may fork as it is killed."""
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + _KILL_TIMEOUT
     while (left := {*_members(session), *filter(alive, ours())}) and time.monotonic() < deadline:
         for process in left:
             with suppress(psutil.Error):
@@ -48,7 +48,7 @@ def sweep_leftovers(folder: DataFolder) -> None:
     """Ends what the last `up` left. The caller holds the folder's lock."""
     with suppress(OSError, ValueError):
         session = int(folder.session_file.read_text())
-        # The number may be a stranger's by now, or have come with a copy of a running folder.
+        # The session id may have been reused, or have come with a copy of a running folder.
         # The name of the run folder is ours alone.
         name = folder.run_dir_name()
         if any(_mentions(member, name) for member in _members(session)):

@@ -1,11 +1,15 @@
 """Decides which processes `fissile up` runs, and what each is told."""
 
+import json
 import os
 import sys
 
-from fissile.bus.listening import join_address
+from fissile.service.isolation import IsolationSettings
+from fissile.service.listening import join_address
+from fissile.service.machine import usable_cores
+from fissile.service.watchdog import WatchdogSettings
 from fissile.supervisor import nats_config
-from fissile.supervisor.catalog import QUIET
+from fissile.supervisor.catalog import SHARE_A_PROCESS
 from fissile.supervisor.exposure import copy_tls, public_address
 from fissile.supervisor.folder import DataFolder, write_private
 from fissile.supervisor.nats_program import NatsProgram
@@ -13,6 +17,7 @@ from fissile.supervisor.options import Options
 from fissile.supervisor.outside_bus import without_credentials
 from fissile.supervisor.plan import Plan, Program, Stage
 from fissile.supervisor.ports import Ports
+from fissile.supervisor.settings import read_settings
 
 # -P: a file in the user's current folder must not stand in for a module of ours.
 PYTHON = (sys.executable, "-P", "-m")
@@ -47,11 +52,14 @@ def make_plan(options: Options, folder: DataFolder, ports: Ports, nats: NatsProg
     else:
         bus_url = options.nats_url or ""
         publishers_url = inherited.get("FISSILE_PUBLISHERS_URL") or without_credentials(bus_url)
+    chosen = read_settings(IsolationSettings, inherited).hidden_paths
+    hidden = json.dumps([str(path) for path in (*folder.private_paths(), run_dir, *chosen)])
     shared = (
         _named(connect_timeout=_OWN_BUS_TIMEOUT if nats else _OUTSIDE_BUS_TIMEOUT)
         | inherited
         | _named(nats_url=bus_url, replicas=options.replicas, data_dir=folder.work, run_dir=run_dir)
         | _named(internal_url=ports.internal.url, nats_pinned_cert=bus_tls and bus_tls.cert)
+        | _named(hidden_paths=hidden, heartbeats=True)
     )
 
     def add(name: str, stage: Stage, roles: tuple[str, ...], **settings: object) -> None:
@@ -64,7 +72,7 @@ def make_plan(options: Options, folder: DataFolder, ports: Ports, nats: NatsProg
         "controller",
         Stage.COMPONENTS,
         # Here the executor keeps the logs, so a logger has only InfluxDB to do.
-        (*QUIET, "logger") if inherited.get("FISSILE_INFLUXDB_URL") else QUIET,
+        (*SHARE_A_PROCESS, "logger") if inherited.get("FISSILE_INFLUXDB_URL") else SHARE_A_PROCESS,
         api_host=ports.api.host,
         api_port=ports.api.number,
         api_fd=ports.api.listener.fileno(),
@@ -79,7 +87,7 @@ def make_plan(options: Options, folder: DataFolder, ports: Ports, nats: NatsProg
         watch_secrets=options.watch_secrets,
     )
     add("executor", Stage.COMPONENTS, ("executor",), max_instances=options.max_instances)
-    for worker in range(options.router_workers or max(_usable_cores() // 2, 1)):
+    for worker in range(options.router_workers or max(usable_cores() // 2, 1)):
         add(
             f"router-{worker}",
             Stage.ROUTERS,
@@ -105,13 +113,10 @@ def make_plan(options: Options, folder: DataFolder, ports: Ports, nats: NatsProg
     if tls:
         urls["certificate"] = str(tls.cert)
     urls["nats"] = publishers_url
-    return Plan(folder.path, run_dir, urls, shared, programs, options.router_grace)
+    hang_timeout = read_settings(WatchdogSettings, inherited).hang_timeout
+    return Plan(folder.path, run_dir, urls, shared, programs, options.router_grace, hang_timeout)
 
 
 def _named(**settings: object) -> dict[str, str]:
     given = {name: value for name, value in settings.items() if value is not None}
     return {f"FISSILE_{name.upper()}": str(value) for name, value in given.items()}
-
-
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1

@@ -2,9 +2,9 @@
 
 from datetime import UTC, datetime
 
-from fissile.bus.errors import FissileError
 from fissile.client import Client
 from fissile.client.logs import read_logs
+from fissile.model.errors import FissileError
 from fissile.testing.platform import Platform
 
 

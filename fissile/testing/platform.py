@@ -15,9 +15,9 @@ from typing import Any, Self
 import psutil
 
 from fissile.bus.bus import Bus, BusSettings
-from fissile.bus.instances import Instance
 from fissile.executor.backends.process.layout import Layout
 from fissile.home import ServerInfo, read_server
+from fissile.model.instances import Instance
 from fissile.supervisor.sweep import alive
 
 _FISSILE = (sys.executable, "-P", "-m", "fissile")
@@ -93,15 +93,7 @@ class Platform:
         input: str | bytes | None = None,  # noqa: A002
     ) -> "subprocess.CompletedProcess[Any]":
         """Runs `fissile ARGS`. The output is text, unless `input` is bytes."""
-        done = subprocess.run(
-            self.command(*args),
-            env=self.env,
-            cwd=self.folder,
-            input="" if input is None else input,
-            encoding=None if isinstance(input, bytes) else "utf-8",
-            capture_output=True,
-            timeout=120,
-        )
+        done = self._run([*map(str, args)], "" if input is None else input)
         if check and done.returncode:
             raise AssertionError(
                 f"`fissile {' '.join(map(str, args))}` exited with status {done.returncode}:\n"
@@ -147,6 +139,17 @@ class Platform:
 
     def log(self) -> str:
         return self._log.read_text(errors="replace") if self._log.exists() else ""
+
+    def _run(self, args: list[str], given: str | bytes) -> "subprocess.CompletedProcess[Any]":
+        return subprocess.run(
+            self.command(*args),
+            env=self.env,
+            cwd=self.folder,
+            input=given,
+            encoding=None if isinstance(given, bytes) else "utf-8",
+            capture_output=True,
+            timeout=120,
+        )
 
     def _server(self) -> ServerInfo | None:
         server = read_server(self.home)

@@ -22,7 +22,12 @@ ENVIRONMENT = "environmentName"
 ENVIRONMENT_NAMESPACE = "environmentNamespace"
 FUNCTION = "functionName"
 FUNCTION_NAMESPACE = "functionNamespace"
+FUNCTION_UID = "functionUid"
 EXECUTOR = "executorType"
+# Whether a Deployment keeps the pod.
+MANAGED = "managed"
+BUILDER_ENVIRONMENT = "envName"
+BUILDER_ENVIRONMENT_NAMESPACE = "envNamespace"
 
 # An annotation: how often the pod's containers had restarted when it was claimed.
 RESTARTS = "fissile.io/restarts"
@@ -41,4 +46,5 @@ def annotation(found: Object, name: str) -> str:
 
 
 def of_group(role: Role, state: State, group: str) -> dict[str, str]:
-    return {MANAGED_BY: "fissile", ROLE: role, STATE: state, GROUP: group}
+    managed = str(state != "claimed").lower()
+    return {MANAGED_BY: "fissile", ROLE: role, STATE: state, GROUP: group, MANAGED: managed}

@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from fissile.bus.errors import Invalid
 from fissile.kube.pods.labels import Role
+from fissile.model.errors import Invalid
 
 _FISSIONS_OWN = re.compile(
     r"(ghcr\.io/|(index\.)?docker\.io/)?fission/[-a-z]+-(env|builder)(:latest)?"
@@ -14,8 +14,9 @@ _FISSIONS_OWN = re.compile(
 
 
 class PodSettings(BaseModel):
+    # The image of the sidecar that fetches code and secrets.
     fetcher_image: str
-    # Ours, by language.
+    # Fissile's own images, by language.
     runtime_images: dict[str, str] = {}
     builder_images: dict[str, str] = {}
     pull_policy: Literal["Always", "IfNotPresent", "Never"] = "IfNotPresent"
@@ -39,18 +40,21 @@ class PodSettings(BaseModel):
     # Seconds that a pod may wait for a node before calls fail. Raise it for a node autoscaler.
     scheduling_patience: float = Field(default=3, ge=0)
 
+    # Where functions reach the routers' internal port, for their state.
+    state_url: str = "http://router-internal.fissile.svc:8889"
+
     # Where fetchers reach the executor.
     archive_host: str = "127.0.0.1"
     archive_port: int = Field(default=8002, ge=0, le=65535)
 
-    def homes(self, role: Role) -> dict[str, str]:
+    def pod_namespaces(self, role: Role) -> dict[str, str]:
         """The namespace of the pods, by the namespace of what users made."""
         default = self.function_namespace if role == "function" else self.builder_namespace
         return {name: name for name in self.namespaces} | {"default": default}
 
-    def home(self, role: Role, namespace: str) -> str:
-        if home := self.homes(role).get(namespace):
-            return home
+    def pod_namespace(self, role: Role, namespace: str) -> str:
+        if pod_namespace := self.pod_namespaces(role).get(namespace):
+            return pod_namespace
         raise Invalid(
             f"Fissile may not run pods for the namespace {namespace!r}; "
             "add it to the chart's namespaces"

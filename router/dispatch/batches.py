@@ -10,6 +10,7 @@ from fissile.router.instances.call import Headers
 
 _TEXT: Headers = [(b"Content-Type", b"text/plain; charset=utf-8")]
 _JSON: Headers = [(b"Content-Type", b"application/json")]
+_TOO_DEEP = b"a response in a batch may nest 254 deep; give a deeper one as a string of JSON"
 _EXPECTED = (
     'answer a batch with nothing, a list with one response for each event, or {"failed": [id, ...],'
     ' "responses": {id: response}}'
@@ -27,6 +28,7 @@ def _item(delivery: Delivery, body: bytes) -> dict[str, Any]:
         "attempt": delivery.attempt,
         "key": envelope.key,
         "headers": envelope.headers,
+        "accepted_at": envelope.first[1] if envelope.first else delivery.stored_at,
     }
     try:
         item["data"] = body.decode()
@@ -37,8 +39,9 @@ def _item(delivery: Delivery, body: bytes) -> dict[str, Any]:
 
 def split_answer(answer: Answer, ids: list[str]) -> list[Answer]:
     """One answer for each id. A failure that names no event of the batch fails them all."""
+    shared = len(ids) > 1
     if not 200 <= answer.status < 300:
-        return [Answer(answer.status, answer.headers, answer.body) for _ in ids]
+        return [Answer(answer.status, answer.headers, answer.body, shared=shared) for _ in ids]
     try:
         reply = orjson.loads(answer.body)
     except orjson.JSONDecodeError:
@@ -54,7 +57,7 @@ def split_answer(answer: Answer, ids: list[str]) -> list[Answer]:
         if unknown := answers.keys() - set(ids):
             raise ValueError(f"{next(iter(unknown))!r} is not the id of an event in the batch")
     except (AttributeError, KeyError, TypeError, ValueError) as error:
-        return [Answer(500, _TEXT, f"{error}; {_EXPECTED}".encode()) for _ in ids]
+        return [Answer(500, _TEXT, f"{error}; {_EXPECTED}".encode(), shared=shared) for _ in ids]
     return [answers.get(key) or Answer(204) for key in ids]
 
 
@@ -63,13 +66,22 @@ def _response(value: Any) -> Answer:
         return Answer(204)
     if isinstance(value, str):
         return Answer(200, _TEXT, value.encode())
-    return Answer(200, _JSON, orjson.dumps(value))
+    try:
+        return Answer(200, _JSON, orjson.dumps(value))
+    except orjson.JSONEncodeError:
+        return Answer(500, _TEXT, _TOO_DEEP)
 
 
 def _failure(entry: Any) -> tuple[str, Answer]:
     if isinstance(entry, str):
         return entry, Answer(500)
-    status = int(entry.get("status", 500))
+    later = entry.get("retry_after")
+    status = int(entry.get("status", 500 if later is None else 503))
     if not 400 <= status < 600:
         raise ValueError(f"a failed event's status is 400 to 599, not {status}")
-    return entry["id"], Answer(status, _TEXT, str(entry.get("error", "")).encode())
+    headers = list(_TEXT)
+    if later is not None:
+        headers.append((b"X-Fissile-Retry-After", b"%.3fs" % float(later)))
+    elif entry.get("error"):
+        headers.append((b"X-Fissile-Reject", b"1"))
+    return entry["id"], Answer(status, headers, str(entry.get("error", "")).encode())

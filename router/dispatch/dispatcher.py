@@ -1,46 +1,56 @@
-"""Keeps one runner going for each planned lane."""
+"""Keeps one worker going for each planned lane."""
 
 import asyncio
 from collections import defaultdict
 from collections.abc import Mapping
+from time import monotonic
 
 from fissile.bus.bus import Bus
 from fissile.bus.events.delivery import LaneActivities, LaneActivity, LanesQueried
-from fissile.bus.lanes.consumers import ACK_WAIT
-from fissile.bus.plans import Lane, Plan, Redrive, redrive_key, revision_key
-from fissile.router.dispatch.budget import Budget
+from fissile.model.plans import Flow, Lane, Plan, Redrive, Route, redrive_key, revision_key
+from fissile.router.dispatch.flow_control import effective
 from fissile.router.dispatch.outcomes import Outcomes
-from fissile.router.dispatch.runner import Runner
+from fissile.router.dispatch.worker import LaneWorker
 from fissile.router.instances.invoker import Invoker
+from fissile.storage.lanes.consumers import ACK_WAIT
+from fissile.storage.lanes.pull_consumer import PullBudget
 
 
 class Dispatcher:
     """`plans` is the router's live copy. Its owner reports each change through `on_...`."""
 
-    def __init__(self, bus: Bus, invoker: Invoker, plans: Mapping[str, Plan]) -> None:
+    def __init__(
+        self, bus: Bus, invoker: Invoker, plans: Mapping[str, Plan], loaded: asyncio.Event
+    ) -> None:
+        self._loaded = loaded
         self._bus = bus
         self._invoker = invoker
         self._plans = plans
-        self._outcomes = Outcomes(bus, plans, invoker.recorder)
-        self._budget = Budget()
-        # By the lane's id. A lane's task outlives its runner's place here, while it winds down.
-        self._runners: dict[str, Runner] = {}
+        self._outcomes = Outcomes(bus, plans, invoker.recorder, invoker.publish_sessions.schemas)
+        self._pulls = PullBudget()
+        # By the lane's id. A lane's task outlives its entry in `_workers`, while it drains.
+        self._workers: dict[str, LaneWorker] = {}
         self._tasks: dict[str, asyncio.Task[None]] = {}
-        self._serving: dict[asyncio.Task[None], Runner] = {}
+        self._serving: dict[asyncio.Task[None], LaneWorker] = {}
         self._by_function: defaultdict[str, set[str]] = defaultdict(set)
+        self._declared: dict[str, Lane] = {}
+        # By function and route.
+        self._route_flows: dict[str, dict[str, Flow]] = {}
         self._stopped = False
 
     async def run(self) -> None:
         await self._bus.answer(LanesQueried, self._report)
         while True:
+            last = monotonic()
             await asyncio.sleep(ACK_WAIT / 4)
-            for runner in self._serving.values():
-                runner.heartbeat()
+            is_late = monotonic() - last > ACK_WAIT * 0.75
+            for worker in self._serving.values():
+                worker.heartbeat(is_late)
 
     async def stop(self, grace: float) -> None:
         self._stopped = True
-        for runner in self._serving.values():
-            runner.stop()
+        for worker in self._serving.values():
+            worker.stop()
         if self._serving:
             _, late = await asyncio.wait(self._serving, timeout=grace)
             for task in late:
@@ -50,39 +60,65 @@ class Dispatcher:
     def on_lane(self, old: Lane | None, new: Lane | None) -> None:
         if old:
             self._by_function[_function_of(old)].discard(old.id)
+            del self._declared[old.id]
         if new:
             self._by_function[_function_of(new)].add(new.id)
-        if old and new and _shape(old) == _shape(new) and old.id in self._runners:
-            self._runners[old.id].update(new)
-            return
-        if old and (runner := self._runners.pop(old.id, None)):
-            runner.stop()
-        if new and not self._stopped:
-            self._launch(new)
+            self._declared[new.id] = new
+        if lane := new or old:
+            self.refresh(lane.id)
 
     def on_redrive(self, redrive: Redrive) -> None:
-        if runner := self._runners.get(redrive.lane):
-            runner.hand.add_source(redrive.source)
+        if worker := self._workers.get(redrive.lane):
+            worker.in_flight.add_source(redrive.source)
 
     def on_revision(self, key: str) -> None:
         for lane_id in self._by_function.get(key, ()):
-            if runner := self._runners.get(lane_id):
-                runner.wake()
+            self.refresh(lane_id)
+
+    def on_route(self, old: Route | None, new: Route | None) -> None:
+        changed = set()
+        for route in filter(None, (old, new)):
+            if route.flow and route.flow.has_limits:
+                for name in route.target.weights or (route.target.name,):
+                    changed.add(function := revision_key(route.namespace, name))
+                    flows = self._route_flows.setdefault(function, {})
+                    if route is new:
+                        flows[route.name] = route.flow
+                    else:
+                        del flows[route.name]
+        for function in changed:
+            self.on_revision(function)
+
+    def refresh(self, lane_id: str) -> None:
+        """Something that the lane depends on has changed."""
+        lane, worker = self._declared.get(lane_id), self._workers.get(lane_id)
+        if lane:
+            lane = effective(lane, self._plans, self._route_flows.get(_function_of(lane), {}))
+        if lane and worker and _shape(lane) == _shape(worker.lane):
+            worker.wake() if lane == worker.lane else worker.update(lane)
+            return
+        if worker:
+            del self._workers[lane_id]
+            worker.stop()
+        if lane and not self._stopped:
+            self._launch(lane)
 
     def _launch(self, lane: Lane) -> None:
-        runner = Runner(self._bus, lane, self._invoker, self._outcomes, self._budget)
+        worker = LaneWorker(self._bus, lane, self._invoker, self._outcomes, self._pulls)
         if isinstance(redrive := self._plans.get(redrive_key(lane.id)), Redrive):
-            runner.hand.add_source(redrive.source)
-        serving = self._serve(runner, self._tasks.get(lane.id))
-        task = asyncio.create_task(serving, name=f"lane.{lane.trigger}.runner")
-        self._runners[lane.id] = self._serving[task] = runner
+            worker.in_flight.add_source(redrive.source)
+        serving = self._serve(worker, self._tasks.get(lane.id))
+        task = asyncio.create_task(serving, name=f"lane.{lane.trigger}.worker")
+        self._workers[lane.id] = self._serving[task] = worker
         self._tasks[lane.id] = task
         task.add_done_callback(self._forget)
 
-    async def _serve(self, runner: Runner, predecessor: asyncio.Task[None] | None) -> None:
+    async def _serve(self, worker: LaneWorker, predecessor: asyncio.Task[None] | None) -> None:
+        # A lane's limits may be in plans that come after its own.
+        await self._loaded.wait()
         if predecessor:
             await asyncio.wait([predecessor])
-        await runner.run()
+        await worker.run()
 
     def _forget(self, task: asyncio.Task[None]) -> None:
         lane_id = self._serving.pop(task).lane.id
@@ -91,9 +127,9 @@ class Dispatcher:
 
     async def _report(self, question: LanesQueried) -> LaneActivities:
         activities = {
-            runner.lane.key: runner.activity()
-            for runner in self._runners.values()
-            if question.namespace in ("-", runner.lane.namespace)
+            worker.lane.key: worker.activity()
+            for worker in self._workers.values()
+            if question.namespace in ("-", worker.lane.namespace)
         }
         quiet = LaneActivity()
         return LaneActivities(lanes={key: a for key, a in activities.items() if a != quiet})
@@ -104,5 +140,6 @@ def _function_of(lane: Lane) -> str:
 
 
 def _shape(lane: Lane) -> tuple[object, ...]:
-    """What a runner cannot change while it runs."""
-    return lane.source.consumer, lane.ordered, lane.exclusive
+    """What a worker cannot change while it runs."""
+    keys = lane.ordered, lane.is_keyed, lane.flow, lane.route_flows
+    return lane.source.consumer, lane.exclusive, keys

@@ -4,20 +4,22 @@ import base64
 
 import orjson
 
-from fissile.bus.envelope import Envelope, one_line, users_headers
-from fissile.bus.lanes.attempts import Attempts
-from fissile.bus.lanes.dead_letters import DeadLetter
-from fissile.bus.plans import Lane
-from fissile.bus.telemetry import context
+from fissile.model.cloudevents import identity_if_valid, is_structured
+from fissile.model.envelope import Envelope, one_line, users_headers
+from fissile.model.plans import Lane
 from fissile.router.dispatch.delivery import Answer, Delivery
-from fissile.router.instances.outlets import request_headers, with_correlation
+from fissile.router.instances.publishing import request_headers, with_correlation
+from fissile.storage.lanes.attempts import Attempts
+from fissile.storage.lanes.dead_letters import DeadLetter
+from fissile.storage.telemetry import context
 
 # In a report to an async call's destination, as in Fission.
 _LARGEST_PAYLOAD = 64 << 10
 _LONGEST_FACT = 1024
 _ERROR = "X-Fission-Error-"
 _ABOUT_THE_ANSWER = (b"date", b"server")
-_ABOUT_THE_EVENT = ("content-", _ERROR.lower())
+_ATTRIBUTE = "ce-"
+_ABOUT_THE_EVENT = ("content-", _ERROR.lower(), _ATTRIBUTE)
 
 
 def response(delivery: Delivery, lane: Lane, answer: Answer) -> Envelope:
@@ -32,9 +34,36 @@ def response(delivery: Delivery, lane: Lane, answer: Answer) -> Envelope:
         given = {name.lower() for name in headers}
         for name, value in delivery.envelope.headers.items():
             lower = name.lower()
-            if lower not in given and not lower.startswith(_ABOUT_THE_EVENT):
+            if lower not in given and (
+                not lower.startswith(_ABOUT_THE_EVENT)
+                or (lower.startswith(_ATTRIBUTE) and not _is_whole_cloudevent(answer, given))
+            ):
                 headers[name] = value
     return _caused_by(delivery, lane, "response", answer.body, headers)
+
+
+def _is_whole_cloudevent(answer: Answer, header_names: set[str]) -> bool:
+    return {"ce-specversion", "ce-id"} <= header_names or (
+        "content-type" in header_names and is_structured(answer.header(b"content-type"))
+    )
+
+
+def take_own_identity(event: Envelope, delivery: Delivery, answer: Answer) -> None:
+    """Gives a response the id and key that the function gave it as a CloudEvent.
+
+    With its cause's id, given or inherited, it would be dropped as a duplicate of that cause, or
+    of another trigger's response to it.
+    """
+    own, cause = identity_if_valid(event), delivery.envelope
+    structured = is_structured(answer.header(b"content-type"))
+    if (
+        own.id
+        and (structured or answer.header(b"ce-id"))
+        and own.id not in (cause.id, identity_if_valid(cause).id)
+    ):
+        event.id = own.id
+    if own.key and (structured or answer.header(b"ce-partitionkey")):
+        event.key = own.key
 
 
 def error_event(delivery: Delivery, lane: Lane, letter: DeadLetter, body: bytes) -> Envelope:
@@ -62,6 +91,7 @@ def dead_letter(
     delivery: Delivery, lane: Lane, attempts: Attempts, size: int, now: float
 ) -> DeadLetter:
     envelope = delivery.envelope
+    sequence, accepted = delivery.first
     return DeadLetter(
         id=delivery.invocation,
         namespace=lane.namespace,
@@ -71,7 +101,8 @@ def dead_letter(
         kind=lane.kind,
         trigger=lane.trigger,
         topic=lane.topic,
-        sequence=delivery.place[1],
+        sequence=sequence,
+        accepted=accepted,
         reason=attempts.verdict,
         message=attempts.problem,
         attempts=attempts.count,
@@ -83,6 +114,7 @@ def dead_letter(
         key=envelope.key,
         headers=envelope.headers,
         request=envelope.request,
+        route=envelope.route,
         cause=envelope.cause,
         size=size,
     )

@@ -1,49 +1,54 @@
 """The one way to a function: resolves a target to its pool, and keeps the pools in step."""
 
-import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 
 from fissile.bus.bus import Bus
-from fissile.bus.events.instances import InstanceDraining, SpecializeFailed, StillBusy, Tapped
+from fissile.bus.events.instances import InstanceDraining, InstanceGone, SpecializeFailed, StillBusy
 from fissile.bus.events.telemetry import Reported, ReportRequested
-from fissile.bus.instances import Instance
-from fissile.bus.plans import Obstacle, Plan, Revision, Target, revision_key
-from fissile.bus.targets import pick
-from fissile.bus.tasks import together
+from fissile.model.instances import Instance
+from fissile.model.plans import NotReady, Plan, Revision, Target, revision_key
+from fissile.model.targets import pick
+from fissile.router.budget import Budget
 from fissile.router.instances import failures
-from fissile.router.instances.call import Call, Failure
-from fissile.router.instances.channel import Channel
-from fissile.router.instances.host import Host
-from fissile.router.instances.outlets import Outlets
-from fissile.router.instances.pool import Pool
-from fissile.router.instances.processors import usable_cores
+from fissile.router.instances.executor_client import ExecutorClient
+from fissile.router.instances.pool import Pool, PoolServices
+from fissile.router.instances.publishing import PublishSessions
 from fissile.router.instances.recorder import Recorder
-
-_TAP_INTERVAL = 0.5
+from fissile.router.instances.run_starter import RunStarter
+from fissile.service.machine import usable_cores
+from fissile.service.tasks import together
+from fissile.storage.runs.driver import Driver
 
 
 class Invoker:
     """`plans` is the router's live copy. Its owner calls `on_revision` when one of them changes."""
 
-    def __init__(self, bus: Bus, plans: Mapping[str, Plan]) -> None:
+    def __init__(self, bus: Bus, plans: Mapping[str, Plan], budget: Budget | None = None) -> None:
         self.bus = bus
-        self.outlets = Outlets(bus, plans)
+        self.budget = budget or Budget()
+        self.publish_sessions = PublishSessions(bus, plans, self.budget)
         self.recorder = Recorder(bus, plans)
-        self.cores = usable_cores()
-        self.routers = 1
-        self.instances = bus.instances.mirror(">", Instance, self._on_instance)
+        self.driver = Driver(bus, plans, self.recorder.reporter)
+        self.instances = bus.instances.watch(">", Instance, self._on_instance)
+        self._executor = ExecutorClient(bus)
+        self._services = PoolServices(
+            bus, self.recorder, self.publish_sessions, self._executor, usable_cores()
+        )
         self._plans = plans
         # Both by revision key. A function gets a pool when it is first called.
         self._pools: dict[str, Pool] = {}
         self._ready: defaultdict[str, dict[str, Instance]] = defaultdict(dict)
         self._draining: set[str] = set()
-        self._touched: set[Host] = set()
-        self._active = asyncio.Event()
+        self._starters: dict[tuple[str, str], RunStarter] = {}
 
     def resolve(self, target: Target) -> Pool | None:
         """None when the function, its alias or its version does not exist."""
         revision: Plan | None
+        if target.workflow:
+            return self._starter(target)
+        if target.version and (original := self._original(target)):
+            return original
         if target.weights or target.alias:
             revision = pick(self._plans, target)
             key = revision.key if revision else ""
@@ -56,39 +61,43 @@ class Invoker:
             return None
         pool = self._pools.get(key)
         if pool is None:
-            pool = self._pools[key] = Pool(self, revision)
+            pool = self._pools[key] = Pool(self._services, revision)
             self._offer_all(pool)
         return pool
 
-    def invoke(self, pool: Pool, call: Call) -> None:
-        pool.submit(call)
+    def _starter(self, target: Target) -> RunStarter | None:
+        key = (target.key, target.run_id)
+        if target.key not in self._plans:
+            self._starters.pop(key, None)
+            return None
+        if key not in self._starters:
+            self._starters[key] = RunStarter(self._services, self.driver.runs, self._plans, target)
+        return self._starters[key]
 
-    def withdraw(self, call: Call, failure: Failure | None = None) -> None:
-        """Its caller has left, or ends it with `failure`. No callback follows."""
-        again, call.withdrawn = call.withdrawn, True
-        if isinstance(channel := call.wire, Channel):
-            if not again:
-                if channel.running and call is channel.calls[0]:
-                    call.started_at = call.started_at or channel.since
-                # To leave in the middle of an answer is how a caller ends a stream.
-                failure = failure or (None if call.status else failures.CALLER_LEFT)
-                channel.host.pool.record_end(call, failure, channel.host)
-            channel.withdraw(call)
-        elif call.pool and call in call.pool.waiting:
-            call.pool.waiting.remove(call)
-            call.pool.record_end(call, failure or failures.CALLER_LEFT, None)
+    def _original(self, target: Target) -> Pool | None:
+        """A revision that is kept for runs needs no instances of its own until a deploy."""
+        copy = self._plans.get(target.key)
+        if not isinstance(copy, Revision) or not copy.copy_of:
+            return None
+        pool = self.resolve(Target(namespace=target.namespace, name=target.name))
+        return pool if pool and pool.revision.id == copy.copy_of else None
 
     async def run(self) -> None:
         await self.bus.on(SpecializeFailed, self._on_failed)
+        await self.bus.on(InstanceGone, self._services.exits.on_gone)
         await self.bus.answer(InstanceDraining, self._on_draining)
         await self.bus.answer(ReportRequested, self._report)
-        await together(
-            {
-                "router.instances": self.instances.run(),
-                "router.taps": self._tap(),
-                "router.reports": self.recorder.reporter.run(),
-            }
-        )
+        try:
+            await together(
+                {
+                    "router.instances": self.instances.run(),
+                    "router.taps": self._executor.run(self._count_routers),
+                    "router.reports": self.recorder.reporter.run(),
+                }
+            )
+        finally:
+            for pool in self._pools.values():
+                pool.withdraw_request()
 
     def on_revision(self, key: str, revision: Revision | None) -> None:
         pool = self._pools.get(key)
@@ -97,18 +106,8 @@ class Invoker:
             self._offer_all(pool)
         elif pool:
             del self._pools[key]
-            gone = Obstacle(message="the function was deleted")
-            pool.revise(pool.revision.model_copy(update={"id": "", "obstacle": gone}))
-
-    def touch(self, host: Host) -> None:
-        if not self._touched:
-            self._active.set()
-        self._touched.add(host)
-
-    def settle(self, host: Host) -> None:
-        """A call has left a retired host."""
-        self.touch(host)
-        host.report_if_abandoned()
+            deleted = NotReady(message="the function was deleted")
+            pool.revise(pool.revision.model_copy(update={"id": "", "obstacle": deleted}))
 
     def _offer_all(self, pool: Pool) -> None:
         for instance in list(self._ready.get(pool.revision.key, {}).values()):
@@ -116,13 +115,13 @@ class Invoker:
 
     def _offer(self, pool: Pool, instance: Instance) -> None:
         revision = pool.revision
-        known = pool.hosts.get(instance.id)
+        known = pool.upstreams.get(instance.id)
         if known and (known.abandoned or not known.retired):
             return
         if instance.revision != revision.id or instance.id in self._draining:
             return
         if not revision.once_only or instance.requested_by == self.bus.name:
-            pool.use(Host(pool, instance, revision))
+            pool.add(instance)
 
     def _on_instance(self, _: str, old: Instance | None, new: Instance | None) -> None:
         instance = new or old
@@ -141,25 +140,24 @@ class Invoker:
         self._ready[key].pop(instance.id, None)
         if not self._ready[key]:
             del self._ready[key]
-        if pool and (host := pool.hosts.pop(instance.id, None)):
-            host.retire()
+        if pool and (upstream := pool.upstreams.pop(instance.id, None)):
+            pool.retire(upstream)
 
     async def _on_failed(self, event: SpecializeFailed) -> None:
         pool = self._pools.get(revision_key(event.namespace, event.function, event.version))
         if pool and pool.revision.id == event.revision:
             if pool.waiting:
                 self.recorder.count("cold_start_error", event.namespace, event.function)
-            pool.refuse(failures.cannot_start(event.message, event.detail), event.retry_after)
+            pool.load_failed(failures.cannot_start(event.message, event.detail), event.retry_after)
 
     async def _on_draining(self, event: InstanceDraining) -> StillBusy:
         asked = set(event.instances)
         for key, ready in self._ready.items():
             for instance_id in ready.keys() & asked:
                 self._draining.add(instance_id)
-                if (pool := self._pools.get(key)) and (host := pool.hosts.get(instance_id)):
-                    host.retire()
-        busy = {host.instance.id for host in self._touched if host.busy}
-        return StillBusy(instances=tuple(busy & asked))
+                if (pool := self._pools.get(key)) and (upstream := pool.upstreams.get(instance_id)):
+                    pool.retire(upstream)
+        return StillBusy(instances=tuple(self._executor.busy_instances() & asked))
 
     async def _report(self, _: ReportRequested) -> Reported:
         await self.recorder.reporter.flush()
@@ -168,20 +166,5 @@ class Invoker:
             in_flight[f"{pool.revision.namespace}/{pool.revision.name}"] += pool.in_flight
         return Reported(in_flight=+in_flight)
 
-    async def _tap(self) -> None:
-        while True:
-            await self._active.wait()
-            self.routers = max(1, len(self.bus.members.live("router")))
-            await asyncio.sleep(_TAP_INTERVAL)
-            used = tuple({host.instance.id for host in self._touched})
-            self.bus.emit(Tapped(router=self.bus.name, instances=used))
-            unheard = {
-                host
-                for host in self._touched
-                if host.abandoned and host.instance.key in self.instances.items
-            }
-            for host in unheard:
-                host.report_if_abandoned()
-            self._touched = unheard | {host for host in self._touched if host.busy}
-            if not self._touched:
-                self._active.clear()
+    def _count_routers(self) -> None:
+        self._services.routers = max(1, len(self.bus.members.live("router")))

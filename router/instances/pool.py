@@ -1,368 +1,362 @@
-"""One function's instances and waiting calls, in one router."""
+"""Takes one function's calls from submission to their end, in one router.
+
+`CallQueue` decides who waits, `Balancer` where a call goes, and `Autoscaler` how many instances
+to ask for. The pool has the clock and the timer, and acts on their decisions.
+"""
 
 import asyncio
-from collections import deque
-from itertools import islice
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain, islice
 from time import monotonic
-from typing import TYPE_CHECKING
 
-from fissile.bus.events.instances import SpecializeRequested
-from fissile.bus.plans import Revision
+from fissile.bus.bus import Bus
+from fissile.model.instances import Instance
+from fissile.model.plans import Revision
 from fissile.router.instances import failures
+from fissile.router.instances.autoscaler import Autoscaler
+from fissile.router.instances.balancer import Balancer
 from fissile.router.instances.call import Call, Failure
-from fissile.router.instances.channel import Channel
-from fissile.router.instances.host import Host
-from fissile.router.instances.processors import crowding
-from fissile.router.instances.scaling import QUICK, STUCK, Load, steady_service, wanted_instances
-from fissile.router.instances.sockets import Handshake, meeting_place
+from fissile.router.instances.call_queue import CallQueue
+from fissile.router.instances.executor_client import ExecutorClient, InstanceRequest
+from fissile.router.instances.exits import Exits
+from fissile.router.instances.publishing import PublishSessions
+from fissile.router.instances.recorder import Recorder
+from fissile.router.instances.service_time import STUCK, ServiceTime
+from fissile.router.instances.slot import Slot
+from fissile.router.instances.upstream import Upstream
+from fissile.router.instances.websockets import Handshake
+from fissile.service.backoff import doubled
 
-if TYPE_CHECKING:
-    from fissile.router.instances.invoker import Invoker
-
-MOST_WAITING = 1024
-LONGEST_BUILD_WAIT = 900
-LONGEST_OUTAGE_WAIT = 10
-
-# How much may be sent ahead to one instance: in calls, in expected running time, and in size.
-_MOST_AHEAD = 64
-_AHEAD_TIME = 0.005
-_LARGEST_AHEAD = 16 << 10
-# Waking an idle instance costs more than a wait of this fraction of that time.
-_WORTH_WAKING = 5
+_MOST_SLOTS = 1024
+MOST_UPLOADS = 4
 # How long an instance that should be free has to start a call.
-_PATIENCE = 1.0
-_MOST_BOUNCES = 10
-_ASK_AGAIN = 0.1
+_START_WITHIN = 1.0
+# The timer's intervals: while a call waits behind a running one, and otherwise.
+_FAST_CHECK = 0.01
+_SLOW_CHECK = 0.1
+# A timer this many seconds late shows that the router, and perhaps the machine, stood still.
+_STALL = 1.0
+
+
+@dataclass
+class PoolServices:
+    """What all the pools of a router share."""
+
+    bus: Bus
+    recorder: Recorder
+    publish_sessions: PublishSessions
+    executor: ExecutorClient
+    cores: int
+    # How many routers share the instances.
+    routers: int = 1
+    exits: Exits = field(default_factory=Exits)
 
 
 class Pool:
-    def __init__(self, invoker: "Invoker", revision: Revision) -> None:
-        self.invoker = invoker
+    def __init__(self, services: PoolServices, revision: Revision) -> None:
         self.revision = revision
-        self._recorder = invoker.recorder
-        self.waiting: deque[Call] = deque()
-        self.hosts: dict[str, Host] = {}
-        # The usual running time of a call, once one has finished.
-        self.service: float | None = None
-        # The same over hundreds of calls, rising from zero.
-        self._settled_service = 0.0
-        self._idle: deque[Channel] = deque()
-        self._busy: dict[Channel, None] = {}
-        self._usable = 0
-        self._most_ahead = 0
-        self._headers = _naming(revision)
-        self._refusal: tuple[Failure, float] | None = None
-        self._asked = (0, 0.0)
+        self.service_time = ServiceTime()
+        self._services = services
+        self._recorder = services.recorder
+        self._queue = CallQueue()
+        self._balancer = Balancer(services.cores)
+        self._autoscaler = Autoscaler(self._balancer, self.service_time, services.cores)
+        self._request = InstanceRequest(services.bus)
+        self.waiting = self._queue.calls
+        self.upstreams = self._balancer.upstreams
+        self._headers = _function_headers(revision)
+        # Why the function last failed to load, and until when the executor will not try again.
+        self._load_failure: Failure | None = None
+        self._load_failure_until = 0.0
         self._timer: asyncio.TimerHandle | None = None
-        self._hurried = False
+        self._timer_is_fast = False
+        self._timer_due = 0.0
 
-    def hindrance(self) -> Failure | None:
+    # What callers use
+
+    def start_failure(self, now: float) -> Failure | None:
         """Why a call made now could not run."""
         if obstacle := self.revision.obstacle:
             return failures.cannot_start(obstacle.message)
-        if self._refusal and not self._usable and monotonic() < self._refusal[1]:
-            return self._refusal[0]
+        if now < self._load_failure_until and not self._balancer.usable:
+            return self._load_failure
         return None
 
+    def waited_for_first_instance(self, now: float) -> float:
+        """For how many seconds calls have had none to run in."""
+        is_waiting = self.waiting and not self._balancer.usable
+        return now - self.waiting[0].waiting_since if is_waiting else 0.0
+
     def submit(self, call: Call) -> None:
-        call.pool = self
         call.began = now = monotonic()
         if self._recorder.tracing:
             self._recorder.begin_span(call, self.revision)
-        if not self.waiting and self._place(call, now):
+        if not self.waiting and self._send(call, now):
             return
-        if failure := self._refuses(call):
-            self.fail(call, failure)
-        elif len(self.waiting) >= MOST_WAITING and not call.patient:
-            self.fail(call, failures.AT_CAPACITY)
+        if failure := self._queue.add(call, self.revision, self.start_failure(now), now):
+            self.fail(call, failure, None)
         else:
-            call.waiting_since = now
-            self.waiting.append(call)
-            self._attend(now)
+            self._on_waiting(now)
 
-    def drain(self) -> None:
+    def withdraw(self, call: Call, failure: Failure | None = None) -> None:
+        """Its caller has left, or ends it with `failure`. No callback follows."""
+        state = call.state
+        if state == "ended":
+            return
+        call.state = "withdrawn"
+        if isinstance(slot := call.transport, Slot):
+            if state == "sent":
+                if slot.running and call is slot.calls[0]:
+                    call.started_at = call.started_at or slot.since
+                # To leave in the middle of an answer is how a caller ends a stream.
+                failure = failure or (None if call.status else failures.CALLER_LEFT)
+                self._record_end(call, failure, slot.upstream)
+            slot.withdraw(call)
+        elif call in self.waiting:
+            self.waiting.remove(call)
+            self._record_end(call, failure or failures.CALLER_LEFT, None)
+
+    def has_room_for_upload(self) -> bool:
+        """Whether one more call may hold a slot while its body arrives, however slowly."""
+        calls = chain(self.waiting, *(slot.calls for slot in self._balancer.busy))
+        uploads = sum(call.streams_body for call in calls if call)
+        slots = self.revision.max_instances * self.revision.calls_per_instance
+        return uploads < min(MOST_UPLOADS, slots // 4)
+
+    @property
+    def in_flight(self) -> int:
+        sent = sum(call is not None for slot in self._balancer.busy for call in slot.calls)
+        return len(self.waiting) + sent
+
+    # Changes to the function and its instances
+
+    def revise(self, revision: Revision) -> None:
+        if revision.id != self.revision.id:
+            self.service_time.reset()
+            self._load_failure = None
+            self.withdraw_request()
+            for upstream in self.upstreams.values():
+                self.retire(upstream)
+        for upstream in self.upstreams.values():
+            if upstream.revision.id == revision.id:
+                # Settings such as the timeout change under a running instance.
+                upstream.revision = revision
+        self.revision = revision
+        self._headers = _function_headers(revision)
+        if self.waiting:
+            self._check_in(_FAST_CHECK)
+
+    def withdraw_request(self) -> None:
+        self._request.withdraw()
+
+    def load_failed(self, failure: Failure, retry_after: float) -> None:
+        """Instances that the function already has go on serving."""
+        self._load_failure, self._load_failure_until = failure, monotonic() + retry_after
+        if not self._balancer.usable:
+            for call in self._queue.take_all():
+                self.fail(call, failure, None)
+
+    def add(self, instance: Instance) -> None:
+        now, revision = monotonic(), self.revision
+        upstream = Upstream(instance, revision)
+        count = 1 if revision.once_only else min(revision.calls_per_instance, _MOST_SLOTS)
+        # With other instances at work, only the calls that this one takes have waited for it.
+        for call in islice(self.waiting, count if self._balancer.usable else None):
+            call.cold_start, call.always_record = now - call.began, True
+        self._load_failure = None
+        slots = [Slot(self, upstream, index) for index in range(count)]
+        self._balancer.add(upstream, slots, instance.requested_by in ("", self._services.bus.name))
+        self.send_waiting()
+        if self.waiting:
+            self._check_in(_FAST_CHECK)
+
+    def retire(self, upstream: Upstream) -> None:
+        """No more calls start there."""
+        if not upstream.retired:
+            self._request.instance_lost()
+            self._balancer.retire(upstream)
+
+    def abandon(self, upstream: Upstream, reason: str) -> None:
+        """Retires it, and has the executor end it once this router's calls have left."""
+        upstream.abandoned = upstream.abandoned or reason
+        self.retire(upstream)
+
+    # What slots use
+
+    def send_waiting(self) -> None:
         now = monotonic()
         while self.waiting:
             call = self.waiting.popleft()
-            if not call.still_wanted():
-                self.fail(call, failures.NOT_WANTED)
-            elif not self._place(call, now):
+            if call.paced and not self._balancer.has_idle:
+                # Whether it is too early can be said only when it could start.
                 self.waiting.appendleft(call)
                 return
+            if not call.still_wanted():
+                self.fail(call, failures.NOT_WANTED, None)
+            elif not self._send(call, now):
+                self.waiting.appendleft(call)
+                return
+            elif call.paced:
+                call.on_sent()
 
-    def release(self, channel: Channel) -> None:
-        """The channel has no call left."""
-        del self._busy[channel]
-        if channel.host.retired or channel.slot < 0:
-            channel.close()
-            self.invoker.settle(channel.host)
-        else:
-            self._idle.append(channel)
+    def release(self, slot: Slot) -> None:
+        """The slot has no call left."""
+        if not self._balancer.release(slot):
+            slot.close()
+            self._services.executor.call_left(slot.upstream)
 
-    def take_back(self, calls: list[Call], recalled: bool) -> None:
+    def requeue(self, calls: list[Call], broken: bool) -> None:
         """These never started. They go first, in their order."""
         now = monotonic()
         for call in reversed(calls):
             self._detach(call)
-            call.recalls += recalled
-            call.bounces += not recalled
-            if call.bounces > _MOST_BOUNCES:
-                self.fail(call, failures.UNREACHABLE)
-            elif not call.withdrawn:
-                call.waiting_since = call.waiting_since or now
-                self.waiting.appendleft(call)
+            if failure := self._queue.put_back(call, broken, now):
+                self.fail(call, failure, None)
         if self.waiting:
-            self.drain()
-            self._attend(now)
+            self.send_waiting()
+            self._on_waiting(now)
 
-    def measure(self, seconds: float) -> None:
-        self._settled_service += (min(seconds, STUCK) - self._settled_service) / 256
-        usual = self.service
-        self.service = usual = seconds if usual is None else usual + (seconds - usual) / 16
-        self._most_ahead = int(_AHEAD_TIME / (usual + 1e-6)) if usual < QUICK else 0
-
-    @property
-    def in_flight(self) -> int:
-        inside = sum(call is not None for channel in self._busy for call in channel.calls)
-        return len(self.waiting) + inside
-
-    def finish(self, call: Call, host: Host) -> None:
-        self._detach(call)
-        if not call.withdrawn:
+    def finish(self, call: Call, upstream: Upstream) -> None:
+        # This is `_detach`, inlined because every warm call comes through here.
+        call.transport = None
+        if call.publish_session:
+            self._services.publish_sessions.close(call.publish_session)
+        if call.state != "withdrawn":
+            call.state = "ended"
             call.on_end()
-            self._recorder.answered(call, host.revision, host.instance.id)
+            self._recorder.answered(call, upstream.revision, upstream.instance.id)
 
-    def fail(self, call: Call, failure: Failure, host: Host | None = None) -> None:
+    def fail(self, call: Call, failure: Failure, upstream: Upstream | None) -> None:
         self._detach(call)
-        if not call.withdrawn:
+        if failure is failures.BROKEN and upstream and upstream.revision.memory_limit:
+            self._services.exits.explain(upstream.instance, partial(self._end, call, upstream))
+        else:
+            self._end(call, upstream, failure)
+
+    def _end(self, call: Call, upstream: Upstream | None, failure: Failure) -> None:
+        if call.state != "withdrawn":
+            call.state = "ended"
+            call.instance = upstream.instance if upstream else None
             if failure is not failures.NOT_WANTED:
-                self.record_end(call, failure, host)
+                self._record_end(call, failure, upstream)
             call.on_failure(failure)
 
-    def record_end(self, call: Call, failure: Failure | None, host: Host | None) -> None:
-        revision, instance = (host.revision, host.instance.id) if host else (self.revision, "")
-        self._recorder.ended(call, revision, instance, failure)
-
-    def revise(self, revision: Revision) -> None:
-        if revision.id != self.revision.id:
-            self.service = self._refusal = None
-            self._most_ahead = 0
-            self._settled_service = 0.0
-            self._asked = (0, 0.0)
-            for host in self.hosts.values():
-                host.retire()
-        for host in self.hosts.values():
-            if host.revision.id == revision.id:
-                # Settings such as the timeout change under a running instance.
-                host.revision = revision
-        self.revision = revision
-        self._headers = _naming(revision)
-
-    def refuse(self, failure: Failure, seconds: float) -> None:
-        """The function cannot be loaded. Instances that it already has go on serving."""
-        self._refusal = (failure, monotonic() + seconds)
-        if not self._usable:
-            self.fail_waiting(failure)
-
-    def fail_waiting(self, failure: Failure) -> None:
-        calls, self.waiting = self.waiting, deque()
-        for call in calls:
-            self.fail(call, failure)
-
-    def use(self, host: Host) -> None:
-        now = monotonic()
-        # With other instances at work, only the calls that this one takes have waited for it.
-        for call in islice(self.waiting, len(host.channels) if self._usable else None):
-            call.cold_start, call.notable = now - call.began, True
-        self.hosts[host.instance.id] = host
-        self._usable += 1
-        self._refusal = None
-        self._asked = (self._asked[0], monotonic()) if self.waiting else (0, 0.0)
-        if host.instance.requested_by in ("", self.invoker.bus.name):
-            self._idle.extend(host.channels)
+    def _send(self, call: Call, now: float) -> bool:
+        """False if there is no slot for the call."""
+        services = self._services
+        if call.upgrades:
+            slot = self._open_handshake()
+        elif call.alone:
+            slot = self._balancer.choose_alone()
         else:
-            self._idle.extendleft(host.channels)
-        if len(host.channels) > 1:
-            # Every instance gets a first call before any gets a second.
-            self._idle = deque(sorted(self._idle, key=lambda channel: -channel.slot))
-        self.drain()
-
-    def stop_using(self, host: Host) -> None:
-        self._usable -= 1
-        self._idle = deque(channel for channel in self._idle if channel.host is not host)
-        self._asked = (0, 0.0)
-
-    def _refuses(self, call: Call) -> Failure | None:
-        obstacle = self.revision.obstacle
-        return None if obstacle and obstacle.passing and not call.patient else self.hindrance()
-
-    def _place(self, call: Call, now: float) -> bool:
-        invoker = self.invoker
-        channel = None
-        if self._most_ahead and self._busy:
-            spare = self._idle and len(self._busy) < invoker.cores
-            limit = self._most_ahead // _WORTH_WAKING if spare else self._most_ahead
-            channel = self._least_ahead(call, now, min(limit, _MOST_AHEAD))
-        if channel:
-            patience = STUCK
-            if not self._hurried:
-                self._review_in(0.01)
-        elif call.upgrades:
-            if (place := meeting_place(self.hosts.values())) is None:
-                return False
-            channel, patience = Handshake(place), 0
-            self._busy[channel] = None
-            invoker.touch(place)
-            if self._timer is None:
-                self._review_in(0.1)
-        elif self._idle:
-            # The last used goes first, so that spare ones fall idle; unless they stay anyway.
-            staying = self._usable <= self.revision.min_instances
-            channel = self._idle.popleft() if staying else self._idle.pop()
-            self._busy[channel] = None
-            invoker.touch(channel.host)
-            patience = STUCK if invoker.routers > 1 else _PATIENCE
-            if self._timer is None:
-                self._review_in(min(patience, 0.1))
-        else:
+            slot = self._balancer.choose(call, self.revision, self.service_time.pipeline_depth, now)
+        if slot is None:
             return False
+        upstream = slot.upstream
+        start_within = STUCK
+        if slot.calls:
+            if not self._timer_is_fast:
+                self._check_in(_FAST_CHECK)
+        else:
+            services.executor.tap(upstream)
+            # With several routers, a slot that is idle here may be running another router's call.
+            if services.routers == 1 or call.upgrades:
+                start_within = _START_WITHIN
+            if self._timer is None:
+                self._check_in(min(start_within, _SLOW_CHECK))
 
-        host = channel.host
         headers = self._headers
-        if host.announces:
-            stays = call.streams_body or call.upgrades
-            call.start_by = 0 if stays else now + patience * 2 ** min(call.recalls, 6)
-            headers += b"X-Fissile-Start-By: %r\r\n" % call.start_by
+        if upstream.supports_pipelining:
+            if call.requeues:
+                start_within = doubled(start_within, 64 * start_within, call.requeues)
+            # These two cannot be sent twice, so they have no deadline.
+            call.start_by = 0.0 if call.streams_body or call.upgrades else now + start_within
+            headers += b"X-Fissile-Start-By: %r\r\n" % (call.start_by or 0)
         if call.debug:
             headers += b"X-Fissile-Debug: 1\r\n"
-        if host.revision.publishes:
-            headers += invoker.outlets.open(call, host.revision)
-        channel.send(call, b"%b%b\r\n%b" % (call.head, headers, call.body), now)
-        if host.revision.once_only:
-            host.abandon("used")
+        if upstream.revision.needs_session or call.needs_session:
+            headers += services.publish_sessions.open(call, upstream.revision)
+        slot.send(call, b"%b%b\r\n%b" % (call.head, headers, call.body), now)
+        if upstream.revision.once_only:
+            self.abandon(upstream, "used")
         return True
 
-    def _least_ahead(self, call: Call, now: float, limit: int) -> Channel | None:
-        if call.streams_body or call.is_head or call.lasts or len(call.body) > _LARGEST_AHEAD:
+    def _open_handshake(self) -> Slot | None:
+        upstream = self._balancer.oldest()
+        if upstream is None:
             return None
-        if self.revision.calls_per_instance > 1:
-            return None
-        best, fewest = None, limit
-        for channel in self._busy:
-            if channel.takes_more and len(channel.calls) < fewest and now - channel.since < STUCK:
-                best, fewest = channel, len(channel.calls)
-        return best
+        slot = Handshake(self, upstream, self._services.executor)
+        self._balancer.busy[slot] = None
+        return slot
 
     def _detach(self, call: Call) -> None:
-        call.wire = None
-        if call.outlet:
-            self.invoker.outlets.close(call.outlet)
+        call.transport = None
+        if call.publish_session:
+            self._services.publish_sessions.close(call.publish_session)
 
-    def _attend(self, now: float) -> None:
-        if not self._usable or self.revision.once_only:
-            self._ask(now)
-        if not self._hurried:
-            self._review_in(0.01)
+    def _record_end(self, call: Call, failure: Failure | None, upstream: Upstream | None) -> None:
+        if upstream:
+            self._recorder.ended(call, upstream.revision, upstream.instance.id, failure)
+        else:
+            self._recorder.ended(call, self.revision, "", failure)
 
-    def _review_in(self, delay: float) -> None:
+    def _on_waiting(self, now: float) -> None:
+        if not self._balancer.usable or self.revision.once_only:
+            self._scale(now)
+        if not self._timer_is_fast:
+            self._check_in(_FAST_CHECK)
+
+    def _scale(self, now: float) -> None:
+        wanted = self._autoscaler.wanted(self.revision, len(self.waiting), now)
+        if not wanted and self.waiting and self.waiting[0].alone and self._balancer.has_idle:
+            # It holds up calls that could start, until some instance is empty.
+            wanted = min(self._balancer.usable + 1, self.revision.max_instances)
+        self._request.want(self.revision, wanted, now)
+
+    def _check_in(self, delay: float) -> None:
         """One timer for the pool does the work of one for each call."""
         if self._timer:
             self._timer.cancel()
-        self._hurried = delay <= 0.01
-        self._timer = asyncio.get_running_loop().call_later(delay, self._review)
+        self._timer_is_fast = delay <= _FAST_CHECK
+        self._discount_stall(now := monotonic())
+        self._timer_due = now + delay
+        self._timer = asyncio.get_running_loop().call_later(delay, self._check)
 
-    def _review(self) -> None:
+    def _discount_stall(self, now: float) -> None:
+        """That time does not count towards the functions' timeouts."""
+        if self._timer and (late := now - self._timer_due) > _STALL:
+            for slot in self._balancer.busy:
+                slot.since = min(slot.since + late, now)
+
+    def _check(self) -> None:
+        now, balancer = monotonic(), self._balancer
+        self._discount_stall(now)
         self._timer = None
-        self._hurried = False
-        now = monotonic()
-        for channel in list(self._busy):
-            channel.review(now)
-        self._expire(now)
-        unstarted = self._unstarted()
+        self._timer_is_fast = False
+        for slot in list(balancer.busy):
+            slot.check_deadlines(now, self._services.routers)
+        connected = self._services.bus.connection.is_connected
+        for call, failure in self._queue.expire(
+            self.revision, self.start_failure(now), balancer.usable, connected, now
+        ):
+            self.fail(call, failure, None)
+        unstarted = len(self.waiting) + balancer.unstarted()
         if unstarted:
-            self._ask(now)
-        if unstarted or self._busy:
-            self._review_in(0.01 if unstarted and not self.revision.obstacle else 0.1)
-
-    def _unstarted(self) -> int:
-        inside = sum(
-            1
-            for channel in self._busy
-            for place, call in enumerate(channel.calls)
-            if call and (place or not channel.running)
+            self._scale(now)
+        elif self._request.wanted:
+            self._request.want(self.revision, 0, now)
+        # Beside long calls, a tenth of a second makes no difference to those that only wait.
+        patient = (
+            unstarted == len(self.waiting) and (self.service_time.recent or 0) > 4 * _SLOW_CHECK
         )
-        return len(self.waiting) + inside
-
-    def _expire(self, now: float) -> None:
-        limit, failure = self.revision.specialization_timeout, failures.NO_INSTANCE
-        if hindrance := self.hindrance():
-            limit = LONGEST_BUILD_WAIT
-            failure = hindrance
-            refused = [call for call in self.waiting if self._refuses(call)]
-            self._dismiss(refused, hindrance)
-        elif self._usable:
-            failure = failures.AT_CAPACITY
-        elif not self.invoker.bus.connection.is_connected:
-            limit = LONGEST_OUTAGE_WAIT
-        if self.waiting and now - self.waiting[0].waiting_since > limit:
-            self._dismiss(
-                [call for call in self.waiting if now - call.waiting_since > limit], failure
-            )
-
-    def _dismiss(self, calls: list[Call], failure: Failure) -> None:
-        leaving = set(calls)
-        self.waiting = deque(call for call in self.waiting if call not in leaving)
-        for call in calls:
-            self.fail(call, failure)
-
-    def _ask(self, now: float) -> None:
-        revision = self.revision
-        if revision.obstacle:
-            return
-        # The executor still counts an abandoned instance until this router has left it.
-        leaving = sum(
-            bool(host.abandoned) and host.busy and host.revision.id == revision.id
-            for host in self.hosts.values()
-        )
-        if revision.once_only:
-            wanted = self._usable + len(self.waiting)
-        else:
-            wanted = wanted_instances(self._load(now), self.invoker.cores)
-            if wanted > max(self._usable, self.invoker.cores) and self._is_behind():
-                return
-        wanted = min(wanted + leaving, revision.max_instances)
-        asked, asked_at = self._asked
-        if wanted > self._usable and (wanted > asked or now - asked_at > _ASK_AGAIN):
-            self._asked = (wanted, now)
-            self.invoker.bus.emit(
-                SpecializeRequested(
-                    namespace=revision.namespace,
-                    function=revision.name,
-                    version=revision.version,
-                    revision=revision.id,
-                    router=self.invoker.bus.name,
-                    wanted=wanted,
-                )
-            )
-
-    def _is_behind(self) -> bool:
-        """Calls look slow while their answers lie unread, and no new instance mends that."""
-        return 2 * sum(channel.waits_for_router() for channel in self._busy) > len(self._busy)
-
-    def _load(self, now: float) -> Load:
-        busy = [channel for channel in self._busy if not channel.host.retired]
-        local = bool(busy) and busy[0].host.instance.address.startswith("unix:")
-        return Load(
-            crowding=crowding() if local else 1,
-            instances=self._usable,
-            calls_per_instance=self.revision.calls_per_instance,
-            waiting=len(self.waiting) + sum(len(channel.calls) - 1 for channel in busy),
-            service=steady_service(self.service, self._settled_service),
-            running=[now - channel.since for channel in busy],
-        )
+        if unstarted and balancer.busy and not patient:
+            self._check_in(_FAST_CHECK)
+        elif unstarted or balancer.busy or self._request.wanted:
+            self._check_in(_SLOW_CHECK)
 
 
-def _naming(revision: Revision) -> bytes:
+def _function_headers(revision: Revision) -> bytes:
     return (
         f"X-Fission-Function-Name: {revision.name}\r\n"
         f"X-Fission-Function-Namespace: {revision.namespace}\r\n"

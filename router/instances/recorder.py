@@ -10,11 +10,11 @@ from typing import Self
 
 from fissile.bus.bus import Bus
 from fissile.bus.jetstream import Json
-from fissile.bus.plans import Lane, Plan, Revision, Route
-from fissile.bus.telemetry.counts import BOUNDS, Happening, Series, Tally, is_failure
-from fissile.bus.telemetry.records import LONGEST_TEXT
+from fissile.model.plans import Lane, Plan, Revision, Route
 from fissile.router.instances.call import Call, Failure
-from fissile.router.instances.reporter import Reporter
+from fissile.storage.telemetry.counts import BOUNDS, CounterKey, Series, Tally, is_failure
+from fissile.storage.telemetry.records import LONGEST_TEXT, SUPERSEDED
+from fissile.storage.telemetry.reporter import Reporter
 
 # Of one function's successes, a router records this many in a row, and this many a second.
 BURST = 500
@@ -22,23 +22,23 @@ RATE = 50
 
 
 @dataclass(slots=True)
-class _Allowance:
-    left: float = BURST
+class _TokenBucket:
+    left: float = float(BURST)
     at: float = field(default_factory=monotonic)
 
-    def topped_up(self) -> Self:
+    def refilled(self) -> Self:
         now = monotonic()
-        self.left, self.at = min(self.left + (now - self.at) * RATE, BURST), now
+        self.left, self.at = min(self.left + (now - self.at) * RATE, float(BURST)), now
         return self
 
 
 @dataclass(slots=True)
-class _Cell:
+class _CachedSeries:
     """One series, as the hot path finds it."""
 
     tally: Tally
-    allowance: _Allowance
-    # Its key has their identities, which must not pass to other objects.
+    sampler: _TokenBucket
+    # The cache key holds their `id()`, which must not be reused while it is cached.
     pinned: tuple[Revision, Route | Lane | None]
 
 
@@ -48,11 +48,11 @@ class Recorder:
         self.enabled = True
         # Spans are exported, so each call gets one.
         self.tracing = False
-        self._cells: dict[tuple[int, int, bytes, int], _Cell] = {}
-        self._allowances: dict[tuple[str, str], _Allowance] = defaultdict(_Allowance)
+        self._cached: dict[tuple[int, int, bytes, int], _CachedSeries] = {}
+        self._samplers: dict[tuple[str, str], _TokenBucket] = defaultdict(_TokenBucket)
 
     def begin_span(self, call: Call, revision: Revision) -> None:
-        call.join_trace(self._allowance(revision).left >= 1)
+        call.join_trace(self._sampler(revision).left >= 1)
 
     def answered(self, call: Call, revision: Revision, instance: str) -> None:
         """Every warm call pays for this."""
@@ -61,11 +61,11 @@ class Recorder:
             return
         status = call.status
         key = (id(revision), id(call.via), call.method, status)
-        cell = self._cells.get(key) or self._open(key, call, revision)
-        seconds, tally = call.answered_at - call.began, cell.tally
+        series = self._cached.get(key) or self._open(key, call, revision)
+        seconds, tally = call.answered_at - call.began, series.tally
         tally.seconds += seconds
         tally.buckets[bisect_left(BOUNDS, seconds)] += 1
-        if cell.allowance.left >= 1 or call.notable or status >= 300:
+        if series.sampler.left >= 1 or call.always_record or status >= 300:
             self._record(call, revision, instance, None)
 
     def ended(self, call: Call, revision: Revision, instance: str, failure: Failure | None) -> None:
@@ -80,15 +80,20 @@ class Recorder:
                 series = series._replace(component=failure.component, reason=failure.reason)
             self.reporter.report.tallies[series].observe(seconds)
         self.reporter.wake()
-        if failure or call.notable or max(statuses) >= 300 or self._allowance(revision).left >= 1:
+        if (
+            failure
+            or call.always_record
+            or max(statuses) >= 300
+            or self._sampler(revision).left >= 1
+        ):
             self._record(call, revision, instance, failure)
 
     def count(self, what: str, namespace: str, function: str, lane: Lane | None = None) -> None:
         if self.enabled:
             source = (lane.kind, lane.trigger) if lane else ()
-            self.reporter.count(Happening(what, namespace, function, *source))
+            self.reporter.count(CounterKey(what, namespace, function, *source))
 
-    def gave_up(self, lane: Lane, facts: Json) -> None:
+    def dead_lettered(self, lane: Lane, facts: Json) -> None:
         """An event has become a dead letter, perhaps without any attempt."""
         self.count("dead_letter", lane.namespace, lane.target.name, lane)
         if self.enabled:
@@ -96,21 +101,36 @@ class Recorder:
             source = {"kind": lane.kind, "trigger": lane.trigger, "time": time.time()}
             self.reporter.record(_shortened(place | source | facts), failed=True)
 
-    def _open(self, key: tuple[int, int, bytes, int], call: Call, revision: Revision) -> _Cell:
-        tally = self.reporter.report.tallies[_series(call, revision, call.status)]
-        cell = self._cells[key] = _Cell(tally, self._allowance(revision), (revision, call.via))
-        self.reporter.wake()
-        return cell
+    def superseded(self, lane: Lane, facts: Json, by: str) -> None:
+        """Each is counted. They are recorded as successes are, since there can be as many."""
+        self.count("superseded", lane.namespace, lane.target.name, lane)
+        sampler = self._samplers[lane.namespace, lane.target.name].refilled()
+        if self.enabled and sampler.left >= 1:
+            sampler.left -= 1
+            place = {"namespace": lane.namespace, "function": lane.target.name}
+            source = {"kind": lane.kind, "trigger": lane.trigger, "time": time.time()}
+            ending = {"verdict": SUPERSEDED, "message": f"a later event of its key came: {by}"}
+            self.reporter.record(_shortened(place | source | facts | ending), failed=False)
 
-    def _allowance(self, revision: Revision) -> _Allowance:
-        return self._allowances[revision.namespace, revision.name].topped_up()
+    def _open(
+        self, key: tuple[int, int, bytes, int], call: Call, revision: Revision
+    ) -> _CachedSeries:
+        tally = self.reporter.report.tallies[_series(call, revision, call.status)]
+        series = self._cached[key] = _CachedSeries(
+            tally, self._sampler(revision), (revision, call.via)
+        )
+        self.reporter.wake()
+        return series
+
+    def _sampler(self, revision: Revision) -> _TokenBucket:
+        return self._samplers[revision.namespace, revision.name].refilled()
 
     def _renew(self) -> None:
-        """Cells point into the report, so they go when it does."""
-        self._cells.clear()
-        for key, allowance in list(self._allowances.items()):
-            if allowance.topped_up().left == BURST:
-                del self._allowances[key]
+        """Cached series point into the report, so they go when it does."""
+        self._cached.clear()
+        for key, sampler in list(self._samplers.items()):
+            if sampler.refilled().left == BURST:
+                del self._samplers[key]
 
     def _record(
         self, call: Call, revision: Revision, instance: str, failure: Failure | None
@@ -141,15 +161,15 @@ class Recorder:
                 "reason": failure.reason,
                 "message": failure.message,
             }
-        allowance = self._allowance(revision)
+        sampler = self._sampler(revision)
         for facts in call.facts(began):
             record = shared | facts | outcome
             failed = is_failure(record["status"], kind)
             if not failed:
-                # A redirect takes the slow way here, and is sampled like any success.
-                if allowance.left < 1 and not call.notable:
+                # A redirect gets here too, and is sampled like any success.
+                if sampler.left < 1 and not call.always_record:
                     continue
-                allowance.left = max(allowance.left - 1, 0)
+                sampler.left = max(sampler.left - 1, 0.0)
             self.reporter.record(_shortened(record), failed)
 
 

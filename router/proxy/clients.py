@@ -5,19 +5,21 @@ from dataclasses import dataclass
 from email.utils import formatdate
 from typing import Protocol
 
+from fissile.router.proxy.spool import SpoolSpace
+
 
 @dataclass(frozen=True, slots=True)
 class Deadlines:
     """In seconds."""
 
     # Between requests.
-    idle: float = 120
+    idle: float = 120.0
     # For a whole request line and headers.
-    head: float = 30
+    head: float = 30.0
     # Without one byte more of a body sent, or of an answer read.
-    stall: float = 60
+    stall: float = 60.0
     # For a client that has its answer to stop sending.
-    linger: float = 30
+    linger: float = 30.0
     # Between two looks at every connection.
     sweep: float = 0.5
 
@@ -36,6 +38,7 @@ class Clients:
         self.leaving = False
         self.draining = False
         self.date_line = _date_line()
+        self.spool_space = SpoolSpace()
 
     async def watch(self) -> None:
         while True:
@@ -50,7 +53,7 @@ class Clients:
         loop = asyncio.get_running_loop()
         deadline = loop.time() + grace
         while True:
-            self._tick(0)
+            self._tick(0.0)
             await asyncio.sleep(0.01)
             if not self.open or loop.time() > deadline:
                 break

@@ -6,13 +6,13 @@ import socket
 import struct
 from collections.abc import Callable
 from contextlib import suppress
-from typing import cast
+from typing import Literal, cast
 
-from fissile.bus.errors import FissileError
+from fissile.model.errors import FissileError
 from fissile.router.proxy.clients import Clients
-from fissile.router.proxy.exchange import Exchange, Immediate
+from fissile.router.proxy.exchange import NO_SNIFFING, Exchange, answer_head
 from fissile.router.proxy.reader import SLICE, RequestReader
-from fissile.router.proxy.replies import BadRequest, Refusal, Reply
+from fissile.router.proxy.replies import BadRequest, Refusal, Reply, failure_reply, phrase
 from fissile.router.proxy.request import Peer, Request
 
 log = logging.getLogger(__name__)
@@ -21,6 +21,13 @@ log = logging.getLogger(__name__)
 SMALL_BODY = 64 << 10
 
 _EVERY_ANSWER_STARTS = b"HTTP/1.1 "
+
+# open: requests are read and answered.
+# discarding: a request could not be read. Input is dropped, and answers that are due still go out.
+# closing: the last answer is written and our side is ended. The client has time to end its own.
+# closed: lost, reset, or given to a WebSocket.
+ConnectionState = Literal["open", "discarding", "closing", "closed"]
+_SERVING = ("open", "discarding")
 
 Serve = Callable[["Connection", Request], Exchange | Reply]
 
@@ -31,26 +38,23 @@ class Connection(asyncio.Protocol):
 
     def __init__(self, clients: Clients, serve: Serve) -> None:
         self.clients = clients
+        self.state: ConnectionState = "open"
         self._serve = serve
         self._exchange: Exchange | None = None
         # Received and not yet parsed. While there is any, reading is paused.
         self._unread: bytes | memoryview = b""
-        self._paused = False
+        self._read_paused = False
         # The client is behind with reading.
-        self._congested = False
+        self._write_paused = False
         self._client_ended = False
-        # What the client still sends is thrown away.
-        self._deaf = False
-        # The last answer has been written.
-        self._closing = False
-        # How long the client then has to end its side.
+        # While closing: how long the client has to end its side.
         self._linger = 0.0
-        # The first bytes of the next answer have been sent ahead.
+        # The first bytes of the next answer have been sent early, to see if the client is there.
         self._probed = False
         self._used = False
         # Seconds since the client last made progress in sending, and in reading.
-        self._quiet = 0.0
-        self._blocked = 0.0
+        self._idle_for = 0.0
+        self._blocked_for = 0.0
         self._unsent = 0
 
     # What exchanges call
@@ -62,10 +66,26 @@ class Connection(asyncio.Protocol):
         if not self._transport.is_closing():
             self._transport.write(data)
 
-    def invite_body(self, request: Request) -> None:
+    def reply(self, request: Request, reply: Reply | Refusal) -> None:
+        """Writes a whole answer, and ends the exchange."""
+        if isinstance(reply, Refusal):
+            reply = failure_reply(reply.failure, request.id, request.trace_id, explain=True)
+        status, lines, body = reply.status, reply.lines, reply.body
+        if not reply.relayed:
+            lines += self.clients.date_line + NO_SNIFFING
+        head = answer_head(request, status, phrase(status), lines, len(body), self.clients.leaving)
+        request.answered = True
+        self.write(head if request.framing == "bodiless" else head + body)
+        self.finish(request.keep_alive)
+
+    def continue_with(self, exchange: Exchange) -> None:
+        """Another exchange takes over the request that is being served."""
+        self._exchange = exchange
+
+    def send_continue(self, request: Request) -> None:
         if request.awaits_continue:
             request.awaits_continue = False
-            self._quiet = 0
+            self._idle_for = 0.0
             self.write(b"HTTP/1.1 100 Continue\r\n\r\n")
 
     def wake(self) -> None:
@@ -75,7 +95,7 @@ class Connection(asyncio.Protocol):
 
     def finish(self, keep_alive: bool) -> None:
         self._exchange = None
-        self._quiet = 0
+        self._idle_for = 0.0
         self._used = True
         if keep_alive:
             self.wake()
@@ -85,20 +105,20 @@ class Connection(asyncio.Protocol):
     def abort(self) -> None:
         """Resets the connection, so that no client takes a part of an answer for the whole."""
         self._abandon()
-        self._closing = self._deaf = True
+        self.state = "closed"
         if not self._transport.is_closing():
             with suppress(OSError):
                 at_once = struct.pack("ii", 1, 0)
                 self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, at_once)
             self._transport.abort()
 
-    def hand_over(self) -> asyncio.Transport | None:
-        """Gives the transport up to another protocol, unless the client is past talking to."""
-        if self._deaf or self._client_ended or self._transport.is_closing():
+    def detach(self) -> asyncio.Transport | None:
+        """Gives the transport up to another protocol, unless the client has left or failed."""
+        if self.state != "open" or self._client_ended or self._transport.is_closing():
             self.abort()
             return None
         self._exchange = None
-        self._closing = self._deaf = True
+        self.state = "closed"
         self.clients.open.discard(self)
         return self._transport
 
@@ -115,20 +135,20 @@ class Connection(asyncio.Protocol):
         self.clients.open.add(self)
 
     def data_received(self, data: bytes) -> None:
-        if not self._deaf:
+        if self.state == "open":
             self._unread = data if len(data) <= SLICE else memoryview(data)
             self._advance()
 
     def eof_received(self) -> bool:
         self._client_ended = True
-        if not self._deaf and (self._reader.receiving or self._reader.target):
+        if self.state == "open" and (self._reader.receiving or self._reader.target):
             self._refuse(BadRequest("the connection ended before the request did"))
         self._advance()
-        if self._closing:
-            self._let_go()
-        elif self._exchange and self._exchange.lasts:
+        if self.state not in _SERVING:
+            self._close_if_done()
+        elif self._exchange and self._exchange.long_lived:
             self.abort()
-        elif self._exchange and not self._exchange.answered:
+        elif self._exchange and not self._exchange.request.answered:
             # A client that left and one that only stopped sending look alike, until they are
             # sent something: the one that left resets the connection.
             self.write(_EVERY_ANSWER_STARTS)
@@ -136,18 +156,18 @@ class Connection(asyncio.Protocol):
         return True
 
     def connection_lost(self, error: Exception | None) -> None:
-        self._closing = self._deaf = True
+        self.state = "closed"
         self.clients.open.discard(self)
         self._abandon()
 
     def pause_writing(self) -> None:
-        self._congested = True
+        self._write_paused = True
         if self._exchange:
             self._exchange.pause()
 
     def resume_writing(self) -> None:
-        self._congested = False
-        self._blocked = 0
+        self._write_paused = False
+        self._blocked_for = 0.0
         if self._exchange:
             self._exchange.resume()
         self.wake()
@@ -157,32 +177,32 @@ class Connection(asyncio.Protocol):
     def tick(self, elapsed: float) -> None:
         if self._transport.is_closing():
             return
-        if self._exchange and self._exchange.lasts:
+        if self._exchange and self._exchange.long_lived:
             self._exchange.tick(elapsed)
         deadlines, reader = self.clients.deadlines, self._reader
         unsent = self._transport.get_write_buffer_size()
-        self._blocked = self._blocked + elapsed if 0 < self._unsent <= unsent else 0
+        self._blocked_for = self._blocked_for + elapsed if 0 < self._unsent <= unsent else 0.0
         self._unsent = unsent
-        self._quiet = 0 if self._paused or unsent else self._quiet + elapsed
+        self._idle_for = 0.0 if self._read_paused or unsent else self._idle_for + elapsed
         # A transport that is not reading does not notice a reset.
-        unwatched = self._client_ended or self._paused
-        if self._blocked > deadlines.stall or (unwatched and self._was_reset()):
+        unwatched = self._client_ended or self._read_paused
+        if self._blocked_for > deadlines.stall or (unwatched and self._was_reset()):
             self.abort()
-        elif self._closing:
-            self._let_go()
+        elif self.state not in _SERVING:
+            self._close_if_done()
         elif request := reader.receiving:
             if request.awaits_continue or not self._wants_more():
-                self._quiet = 0
-            elif self._quiet > deadlines.stall:
+                self._idle_for = 0.0
+            elif self._idle_for > deadlines.stall:
                 self._time_out(f"no more of the body came for {deadlines.stall:g} s")
         elif self._exchange or reader.waiting:
             pass
         elif reader.target:
-            if self._quiet > deadlines.head:
+            if self._idle_for > deadlines.head:
                 self._time_out(f"the headers took more than {deadlines.head:g} s to arrive")
         # A new connection's first request is about to arrive, so a stop waits a moment for it.
-        elif self._quiet > deadlines.idle or (
-            self.clients.draining and (self._used or self._quiet > deadlines.sweep)
+        elif self._idle_for > deadlines.idle or (
+            self.clients.draining and (self._used or self._idle_for > deadlines.sweep)
         ):
             self._close()
 
@@ -202,7 +222,7 @@ class Connection(asyncio.Protocol):
     def _advance(self) -> None:
         reader = self._reader
         try:
-            while not self._closing:
+            while self.state in _SERVING:
                 if reader.waiting and self._exchange is None and self._start_next():
                     continue
                 if not self._unread or not self._wants_more():
@@ -213,7 +233,7 @@ class Connection(asyncio.Protocol):
             self.abort()
         if self._client_ended and not (self._exchange or reader.waiting):
             self._close()
-        if self._paused != bool(self._unread):
+        if self._read_paused != bool(self._unread):
             self._follow_unread()
 
     def _wants_more(self) -> bool:
@@ -226,8 +246,8 @@ class Connection(asyncio.Protocol):
         reader, data = self._reader, self._unread
         self._unread = data[SLICE:]
         # A head must arrive whole in its time, so only its first bytes count as progress.
-        if not reader.undigested or reader.receiving:
-            self._quiet = 0
+        if not reader.unparsed or reader.receiving:
+            self._idle_for = 0.0
         receiving = reader.receiving
         try:
             if again := reader.feed(data[:SLICE]):
@@ -238,30 +258,32 @@ class Connection(asyncio.Protocol):
             self._exchange.take_body()
 
     def _start_next(self) -> bool:
-        if self._congested:
+        if self._write_paused:
             return False
         request = self._reader.waiting[0]
         if not request.complete and (request.length or request.buffered) <= SMALL_BODY:
-            self.invite_body(request)
+            self.send_continue(request)
             return False
         self._reader.waiting.popleft()
+        served: Exchange | Reply | Refusal
         try:
             served = request.refusal or self._serve(self, request)
         except Refusal as refusal:
             served = refusal
         except FissileError as error:
             served = Refusal.of(error)
-        if not isinstance(served, Exchange):
-            served = Immediate(self, request, served)
-        self._exchange = served
-        served.start()
+        if isinstance(served, (Reply, Refusal)):
+            self.reply(request, served)
+        else:
+            self._exchange = served
+            served.start()
         return True
 
     def _follow_unread(self) -> None:
-        self._paused = bool(self._unread)
+        self._read_paused = bool(self._unread)
         if self._transport.is_closing() or self._client_ended:
             return
-        if self._paused:
+        if self._read_paused:
             self._transport.pause_reading()
         else:
             self._transport.resume_reading()
@@ -270,11 +292,11 @@ class Connection(asyncio.Protocol):
 
     def _refuse(self, refusal: Refusal) -> None:
         """The request that is arriving cannot be read to its end, so it is the last one."""
-        self._deaf = True
+        self.state = "discarding"
         self._unread = b""
         exchange = self._exchange
         if exchange and exchange.request is self._reader.receiving:
-            if exchange.answered:
+            if exchange.request.answered:
                 self.abort()
             self._abandon()
         self._reader.refuse(refusal)
@@ -286,22 +308,23 @@ class Connection(asyncio.Protocol):
 
     def _close(self) -> None:
         """Ends our side only. To close on unread bytes would reset, and could lose the answer."""
-        if self._closing:
+        if self.state not in _SERVING:
             return
         reader = self._reader
-        sending = self._deaf or self._unread or reader.receiving or reader.waiting or reader.target
-        self._linger = self.clients.deadlines.linger if sending else 0
-        self._quiet = 0
-        self._closing = self._deaf = True
+        unread = bool(self._unread or reader.receiving or reader.waiting or reader.target)
+        sending = unread or self.state == "discarding"
+        self._linger = self.clients.deadlines.linger if sending else 0.0
+        self._idle_for = 0.0
+        self.state = "closing"
         self._unread = b""
         self._follow_unread()
         if not self._transport.is_closing():
             with suppress(OSError):
                 self._transport.write_eof()
 
-    def _let_go(self) -> None:
+    def _close_if_done(self) -> None:
         # Once it is told to close, a transport waits for ever for a client that does not read.
         if self._transport.is_closing() or self._transport.get_write_buffer_size():
             return
-        if self._client_ended or self._quiet >= self._linger:
+        if self._client_ended or self._idle_for >= self._linger:
             self._transport.close()

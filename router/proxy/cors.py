@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from fissile.bus.plans import Cors
+from fissile.model.plans import Cors
 from fissile.router.proxy.replies import Reply, text_reply
 from fissile.router.proxy.request import Request
 

@@ -33,7 +33,7 @@ class Frames:
             at += size + (int.from_bytes(head[2:size]) if size > 2 else code)
         self._payload_left = at - len(data)
 
-    def farewell(self, code: int, reason: str) -> bytes:
+    def close_frame(self, code: int, reason: str) -> bytes:
         """A close frame; or nothing, inside another frame or after the server's own."""
         if self._closed or self._partial_head or self._payload_left:
             return b""

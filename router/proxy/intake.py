@@ -6,16 +6,24 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from fissile.bus.bus import Bus
-from fissile.bus.envelope import Envelope
-from fissile.bus.errors import Full, Invalid
-from fissile.bus.lanes.calls import LONGEST_DELAY, Calls, async_lane, new_call_id
-from fissile.bus.plans import SHORTAGE_KEY, Deduplication, Plan, Revision, Route, Shortage
-from fissile.bus.resources.durations import format_duration, parse_duration
-from fissile.bus.resources.filters import FieldPath
+from fissile.model.cloudevents import identity_of
+from fissile.model.delays import parse_delay
+from fissile.model.envelope import Envelope
+from fissile.model.errors import Full, Invalid
+from fissile.model.plans import (
+    DISK_PRESSURE_KEY,
+    Deduplication,
+    DiskPressure,
+    Plan,
+    Revision,
+    Route,
+)
+from fissile.model.resources.filters import FieldPath
 from fissile.router.proxy.deferred import Handler
 from fissile.router.proxy.replies import BadRequest, Reply, json_reply
 from fissile.router.proxy.request import Request
 from fissile.router.proxy.results import RESULTS_PATH
+from fissile.storage.lanes.calls import Calls, async_lane, new_call_id
 
 _BY_HEADER = Deduplication(header="X-Fission-Dedup-Key")
 
@@ -50,8 +58,8 @@ class Intake:
     def admit(self, call: AsyncCall) -> Handler:
         """Refuses what it can before the body is read."""
         delay = _delay(call)
-        if isinstance(shortage := self._plans.get(SHORTAGE_KEY), Shortage):
-            raise Full(shortage.message)
+        if isinstance(pressure := self._plans.get(DISK_PRESSURE_KEY), DiskPressure):
+            raise Full(pressure.message)
         return lambda body: self._store(call, delay, body)
 
     async def _store(self, call: AsyncCall, delay: float, body: bytes) -> Reply:
@@ -62,7 +70,11 @@ class Intake:
             await self._calls.lanes.declare(lane)
         call_id = new_call_id(lane)
         head = call.head.decode("latin-1")
-        envelope = Envelope(body, request=head, invocation=call_id, due=time.time() + delay)
+        envelope = Envelope(
+            body, request=head, invocation=call_id, due=time.time() + delay, delay=delay
+        )
+        if call.route and call.route.flow:
+            envelope.route = call.route.name
         if claim := _claim(call, body):
             call_id = await self._calls.enqueue_once(envelope, *claim)
         else:
@@ -79,14 +91,11 @@ class Intake:
 def _delay(call: AsyncCall) -> float:
     text = call.request.noted.get(b"x-fissile-delay")
     if text is None:
-        return call.route.delay if call.route else 0
+        return call.route.delay if call.route else 0.0
     try:
-        delay = parse_duration(text.decode(errors="replace"))
+        return parse_delay(text.decode(errors="replace"))
     except Invalid as error:
         raise BadRequest(f"X-Fissile-Delay: {error}") from None
-    if not 0 <= delay <= LONGEST_DELAY:
-        raise BadRequest(f"X-Fissile-Delay must be from 0s to {format_duration(LONGEST_DELAY)}")
-    return delay
 
 
 def _claim(call: AsyncCall, body: bytes) -> tuple[str, float] | None:
@@ -100,6 +109,15 @@ def _claim(call: AsyncCall, body: bytes) -> tuple[str, float] | None:
 
 
 def _key_value(rule: Deduplication, request: Request, body: bytes) -> object:
+    if rule.cloudevents:
+        headers = {
+            name.decode("latin-1"): value.decode(errors="replace").strip()
+            for name, value in request.headers
+        }
+        try:
+            return identity_of(headers, body).id
+        except Invalid as error:
+            raise BadRequest(str(error)) from None
     if rule.header:
         return request.header(rule.header.lower().encode()).decode("latin-1")
     try:

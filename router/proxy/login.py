@@ -8,7 +8,7 @@ from typing import Self
 import orjson
 from pydantic import BaseModel, Field, SecretStr, model_validator
 
-from fissile.bus.seal import Seal
+from fissile.model.signer import Signer
 from fissile.router.proxy.replies import Reply, json_reply, text_reply, wrong_method
 from fissile.router.proxy.request import Request
 
@@ -30,13 +30,19 @@ _NO_ACCOUNT = text_reply(400, 'the body must be a JSON object with a "username" 
 
 
 class LoginSettings(BaseModel):
-    # A password turns login on. This demands one, so that a missing variable opens nothing.
+    # Refuse to start without a password, so that a missing variable cannot turn login off.
     auth: bool = False
+    # The name of the one account.
     auth_username: str = "admin"
+    # Its password. Setting it turns the router's login on.
     auth_password: SecretStr | None = None
+    # The login's path. Give `token create` the same, in --authuri or FISSION_AUTH_URI.
     auth_uri: str = Field(default="/auth/login", pattern=r"^/[!-~]+$")
+    # By default derived from the installation and the account, so a new password voids all tokens.
     jwt_signing_key: SecretStr | None = None
+    # Seconds for which a token is valid.
     jwt_expiry_time: int = Field(default=120, gt=0)
+    # The `iss` claim.
     jwt_issuer: str = "fission"
 
     @model_validator(mode="after")
@@ -47,20 +53,20 @@ class LoginSettings(BaseModel):
 
 
 class Login:
-    def __init__(self, settings: LoginSettings, seal: Seal) -> None:
+    def __init__(self, settings: LoginSettings, signer: Signer) -> None:
         import jwt
 
         assert settings.auth_password
         self.path = settings.auth_uri.encode()
         self._jwt = jwt
         self._settings = settings
-        self._seal = seal
+        self._signer = signer
         self._account = self._digest(
             settings.auth_username, settings.auth_password.get_secret_value()
         )
         # The default is the same in every router, and a new password voids the old tokens.
         given = settings.jwt_signing_key
-        self._key = given.get_secret_value() if given else seal.sign("login key", self._account)
+        self._key = given.get_secret_value() if given else signer.sign("login key", self._account)
         self._expiry_of = lru_cache(_REMEMBERED_TOKENS)(self._verify)
 
     def answer(self, request: Request) -> Reply:
@@ -109,4 +115,4 @@ class Login:
         return float(claims["exp"])
 
     def _digest(self, username: str, password: str) -> str:
-        return self._seal.sign("login account", ascii((username, password)))
+        return self._signer.sign("login account", ascii((username, password)))

@@ -5,18 +5,21 @@ import socket
 import ssl
 from collections.abc import Mapping
 
-from fissile.bus import tasks
 from fissile.bus.bus import Bus
-from fissile.bus.listening import url_of
-from fissile.bus.plans import Plan
+from fissile.model.plans import Plan
 from fissile.router.instances.invoker import Invoker
+from fissile.router.proxy.calling import Calling
 from fissile.router.proxy.clients import Clients, Deadlines
 from fissile.router.proxy.connection import Connection, Serve
 from fissile.router.proxy.fan_out import FanOut
+from fissile.router.proxy.journal import JournalService
 from fissile.router.proxy.login import Login
 from fissile.router.proxy.site import Site
 from fissile.router.proxy.tls import TlsLayer
+from fissile.router.proxy.workflows import WorkflowService
 from fissile.router.routes.table import RouteTable
+from fissile.service import tasks
+from fissile.service.listening import url_of
 
 _BACKLOG = 4096
 
@@ -36,7 +39,13 @@ class Proxy:
         self.callers = Clients(deadlines or Deadlines())
         self._publishers = Clients(deadlines or Deadlines())
         self.site = Site(bus, invoker, routes, plans, self.callers, public_function_urls, login)
-        self._fan_out = FanOut(invoker)
+        calling = Calling(bus, invoker, plans, self.site.results)
+        services = calling.services | {
+            b"journal": JournalService(invoker.driver).serve,
+            b"state": self.site.state.in_session,
+            b"workflows": WorkflowService(invoker.driver.runs).serve,
+        }
+        self._fan_out = FanOut(invoker, services)
         self._servers: dict[Clients, list[asyncio.Server]] = {}
         self._sweeps: list[asyncio.Task[None]] = []
 
@@ -48,7 +57,7 @@ class Proxy:
         tls: ssl.SSLContext | None = None,
     ) -> None:
         own = fan_out or socket.create_server(("127.0.0.1", 0))
-        self._invoker.outlets.url = url_of(own)
+        self._invoker.publish_sessions.url = url_of(own)
         await self._listen(own, self._publishers, self._fan_out.serve)
         await self._listen(public, self.callers, self.site.serve_public, tls)
         await self._listen(internal, self.callers, self.site.serve_internal)
@@ -57,10 +66,10 @@ class Proxy:
             for clients in self._servers
         ]
 
-    async def drain(self, grace: float, notice: float = 0) -> None:
+    async def drain(self, grace: float, notice: float = 0.0) -> None:
         """Stops serving callers, once their calls have ended. Functions can still publish.
 
-        It first serves on for `notice` seconds, and sends each caller away with its answer. A
+        It first serves on for `notice` seconds, and adds `Connection: close` to each answer. A
         connection that is closed without that warning may lose a request that is on its way.
         """
         if notice and self._servers:
@@ -71,8 +80,8 @@ class Proxy:
 
     async def stop(self, grace: float) -> None:
         await self.drain(grace)
-        await self._close(self._publishers, min(grace, 1))
-        for task in (*self._sweeps, *self.site.room.tasks, *self._fan_out.room.tasks):
+        await self._close(self._publishers, min(grace, 1.0))
+        for task in (*self._sweeps, *self.site.deferred.tasks, *self._fan_out.deferred.tasks):
             await tasks.stop(task)
 
     async def _listen(

@@ -23,14 +23,14 @@ SLICE = 16 << 10
 _REQUEST_LINE = re.compile(rb"[-A-Z_]{1,32} /")
 
 
-class _AfterOffer:
-    """Takes the parser's place after the offer of a WebSocket: what follows is not HTTP."""
+class _AfterUpgrade:
+    """Takes the parser's place after a WebSocket upgrade request: what follows is not HTTP."""
 
-    def __init__(self, offer: Request) -> None:
-        self._offer = offer
+    def __init__(self, request: Request) -> None:
+        self._request = request
 
     def feed_data(self, data: bytes | memoryview) -> None:
-        self._offer.chunks.append(bytes(data))
+        self._request.chunks.append(bytes(data))
 
 
 class RequestReader:
@@ -40,7 +40,7 @@ class RequestReader:
         # The one whose body is arriving, taken or not.
         self.receiving: Request | None = None
         # Bytes fed since a head ended or a body grew.
-        self.undigested = 0
+        self.unparsed = 0
         # Of a head that is arriving.
         self.target = b""
         self._headers: Headers = []
@@ -50,12 +50,12 @@ class RequestReader:
 
     def feed(self, data: bytes | memoryview) -> bytes:
         """Returns what must be fed next, if anything. After a `Refusal`, nothing can be."""
-        self.undigested += len(data)
+        self.unparsed += len(data)
         try:
             self._parser.feed_data(data)
         except httptools.HttpParserUpgrade as upgrade:
             if self.waiting and self.waiting[-1].upgrades:
-                self._parser = cast(httptools.HttpRequestParser, _AfterOffer(self.waiting[-1]))
+                self._parser = cast(httptools.HttpRequestParser, _AfterUpgrade(self.waiting[-1]))
                 return bytes(data[upgrade.args[0] :])
             self._parser = httptools.HttpRequestParser(self)
             return self._plain_head + data[upgrade.args[0] :]
@@ -63,11 +63,11 @@ class RequestReader:
             raise error.__context__ or error from None
         except httptools.HttpParserError as error:
             odd_method = isinstance(error, httptools.HttpParserInvalidMethodError)
-            starts_request = self.undigested == len(data)
+            starts_request = self.unparsed == len(data)
             if odd_method and starts_request and _REQUEST_LINE.match(data):
                 raise Refusal(501, "not_implemented", "the router knows no such method") from None
             raise BadRequest(f"this is not a valid HTTP request: {error}") from None
-        if self.undigested > LONGEST_TARGET + LARGEST_HEADERS + SLICE:
+        if self.unparsed > LONGEST_TARGET + LARGEST_HEADERS + SLICE:
             raise headers_too_large()
         return b""
 
@@ -76,11 +76,11 @@ class RequestReader:
         broken, self.receiving = self.receiving, None
         if self.waiting and self.waiting[-1] is broken:
             self.waiting.pop()
-        stand_in = broken or Request(b"GET", b"/", "1.0", [], self._peer)
-        stand_in.refusal = refusal
-        stand_in.complete = True
-        stand_in.keep_alive = False
-        self.waiting.append(stand_in)
+        placeholder = broken or Request(b"GET", b"/", "1.0", [], self._peer)
+        placeholder.refusal = refusal
+        placeholder.complete = True
+        placeholder.keep_alive = False
+        self.waiting.append(placeholder)
 
     def on_url(self, part: bytes) -> None:
         self.target += part
@@ -94,10 +94,10 @@ class RequestReader:
 
     def on_headers_complete(self) -> None:
         parser, target, headers = self._parser, self.target, self._headers
-        self.target, self._headers, self.undigested = b"", [], 0
+        self.target, self._headers, self.unparsed = b"", [], 0
         method, version = parser.get_method(), parser.get_http_version()
         if parser.should_upgrade():
-            if not self._take_offer(method, target, version, headers):
+            if not self._accept_upgrade(method, target, version, headers):
                 self._decline_upgrade(method, target, version, headers)
             return
         request = self.receiving = Request(method, target, version, headers, self._peer)
@@ -108,18 +108,18 @@ class RequestReader:
         if request := self.receiving:
             request.chunks.append(chunk)
             request.buffered += len(chunk)
-            self.undigested = 0
+            self.unparsed = 0
 
     def on_message_complete(self) -> None:
         if request := self.receiving:
             request.complete = True
             self.receiving = None
-            self.undigested = 0
+            self.unparsed = 0
 
-    def _take_offer(self, method: bytes, target: bytes, version: str, headers: Headers) -> bool:
+    def _accept_upgrade(self, method: bytes, target: bytes, version: str, headers: Headers) -> bool:
         """If it is for a WebSocket. Any answer but the switch then ends the connection."""
-        offers = [value.strip().lower() for name, value in headers if name.lower() == b"upgrade"]
-        if (method, version, offers) != (b"GET", "1.1", [b"websocket"]):
+        protocols = [value.strip().lower() for name, value in headers if name.lower() == b"upgrade"]
+        if (method, version, protocols) != (b"GET", "1.1", [b"websocket"]):
             return False
         request = Request(method, target, version, headers, self._peer)
         if request.length or request.chunked:
@@ -131,7 +131,7 @@ class RequestReader:
     def _decline_upgrade(
         self, method: bytes, target: bytes, version: str, headers: Headers
     ) -> None:
-        """The parser skips the body of an offer, so the head is parsed again without the offer."""
+        """The parser skips an upgrade request's body, so it is parsed again as a plain one."""
         if method == b"CONNECT":
             raise Refusal(501, "not_implemented", "the router opens no tunnels")
         lines = [b"%s: %s\r\n" % header for header in headers if header[0].lower() != b"upgrade"]

@@ -7,7 +7,7 @@ from http import HTTPStatus
 
 import orjson
 
-from fissile.bus.errors import FissileError
+from fissile.model.errors import FissileError
 from fissile.router.instances.call import Failure
 
 JSON = b"Content-Type: application/json\r\n"
@@ -38,14 +38,16 @@ class Reply:
 class Refusal(Exception):
     """The router will not take a request. Anyone may see the message."""
 
-    def __init__(self, status: int, reason: str, message: str, retry_after: float = 0) -> None:
+    def __init__(self, status: int, reason: str, message: str, retry_after: float = 0.0) -> None:
         super().__init__(message)
         self.failure = Failure(status, "router", reason, message, retry_after=retry_after)
 
     @classmethod
     def of(cls, error: FissileError) -> "Refusal":
         reason = _REASONS.get(error.status, "internal_error")
-        return cls(error.status, reason, str(error), retry_after=error.status in (503, 507))
+        return cls(
+            error.status, reason, str(error), retry_after=1.0 if error.status in (503, 507) else 0.0
+        )
 
 
 class BadRequest(Refusal):

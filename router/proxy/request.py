@@ -3,9 +3,13 @@
 import re
 import uuid
 from collections.abc import Callable, Iterator
+from typing import Literal
 
 from fissile.router.instances.call import HOP_BY_HOP, TRUSTED_PREFIXES, Headers
 from fissile.router.proxy.replies import BadRequest, Refusal
+
+# How the end of an answer's body is marked: it has none, or by a length, a last chunk or a close.
+Framing = Literal["bodiless", "length", "chunked", "close"]
 
 LONGEST_TARGET = 16 << 10
 LARGEST_HEADERS = 64 << 10
@@ -86,9 +90,9 @@ class Request:
     awaits_continue = False
     # HTTP/1.0, which knows neither chunks nor interim answers.
     is_old = False
-    # Set on a stand-in for something that could not be read, to answer it in its turn.
+    # Set on a placeholder for something that could not be read, to answer it in its turn.
     refusal: Refusal | None = None
-    # It offers a WebSocket. What the client sends after it goes to `chunks`.
+    # It asks for a WebSocket. What the client sends after it goes to `chunks`.
     upgrades = False
     # Rewrites the header lines of whatever answer it gets.
     amend_answer: Callable[[bytes], bytes] | None = None
@@ -96,6 +100,10 @@ class Request:
     # How much of the body is in `chunks`, and whether the last of it has arrived.
     buffered = 0
     complete = False
+
+    # Of its answer: how it is framed, and whether any of it has been written.
+    framing: Framing = "length"
+    answered = False
 
     def __init__(
         self, method: bytes, target: bytes, version: str, headers: Headers, peer: Peer

@@ -9,12 +9,10 @@ import nats.errors
 from nats.aio.msg import Msg
 
 from fissile.bus.bus import Bus
-from fissile.bus.envelope import one_line
-from fissile.bus.errors import Invalid
 from fissile.bus.jetstream import bus_errors
-from fissile.bus.lanes.calls import Calls, Result, result_subject
-from fissile.bus.resources.durations import parse_duration
-from fissile.bus.tasks import happens
+from fissile.model.envelope import one_line
+from fissile.model.errors import Invalid
+from fissile.model.resources.durations import parse_duration
 from fissile.router.instances.call import HOP_BY_HOP, Headers
 from fissile.router.proxy.clients import Clients
 from fissile.router.proxy.exchange import relayed_lines
@@ -27,14 +25,17 @@ from fissile.router.proxy.replies import (
     wrong_method,
 )
 from fissile.router.proxy.request import Request
+from fissile.service.backoff import Backoff
+from fissile.service.tasks import happens
+from fissile.storage.lanes.calls import Calls, Result, result_subject
 
 RESULTS_PATH = b"/fissile-result/"
-LONGEST_WAIT = 300
+LONGEST_WAIT = 300.0
 
 _NO_STORE = b"Cache-Control: no-store\r\n"
 _FRAMING = HOP_BY_HOP | {b"content-length"}
-# A waiter hears of its result at once. It also looks this often, in case it missed the news.
-_LOOK_AGAIN = 2.0
+# A waiter hears of its result at once. It also looks this often, in case it missed that message.
+_POLL_INTERVAL = 2.0
 
 
 class Results:
@@ -47,16 +48,17 @@ class Results:
 
     def stop_waiting(self) -> None:
         self._stopping = True
-        for news in self.waiters:
-            news.set()
+        for notified in self.waiters:
+            notified.set()
 
-    async def answer(self, request: Request) -> Reply:
-        name, _, part = request.path.removeprefix(RESULTS_PATH).partition(b"/")
+    async def answer(self, request: Request, path: bytes, longest: float = LONGEST_WAIT) -> Reply:
+        """`path` is the call's id, and perhaps `/body`."""
+        name, _, part = path.partition(b"/")
         if part not in (b"", b"body"):
             return NO_ROUTE
         if request.method not in (b"GET", b"HEAD"):
             return wrong_method({b"GET", b"HEAD"})
-        wait = _wait(request.query)
+        wait = min(_wait(request.query), longest)
         result, body = await self._calls.result(name.decode(errors="replace"))
         if result.state == "pending" and wait > 0:
             result, body = await self._await_end(result.id, wait)
@@ -65,37 +67,47 @@ class Results:
         return _as_json(result, body)
 
     async def _await_end(self, call_id: str, wait: float) -> tuple[Result, bytes]:
-        news = asyncio.Event()
+        notified = asyncio.Event()
 
-        async def hear(_: Msg) -> None:
-            news.set()
+        async def notify(_: Msg) -> None:
+            notified.set()
 
         clock = asyncio.get_running_loop().time
-        deadline, pause = clock() + wait, _LOOK_AGAIN
+        deadline, pause = clock() + wait, _POLL_INTERVAL
+        backoff = Backoff(0.005, _POLL_INTERVAL)
         with bus_errors():
-            listening = await self._bus.connection.subscribe(result_subject(call_id), cb=hear)
-        self.waiters.add(news)
+            listening = await self._bus.connection.subscribe(result_subject(call_id), cb=notify)
+        self.waiters.add(notified)
         try:
             while True:
                 result, body = await self._calls.result(call_id)
                 if result.state != "pending" or self._stopping or clock() >= deadline:
                     return result, body
-                await happens(news, min(pause, deadline - clock()))
-                # The news can be here before the stream has stored the result.
-                pause = 0.005 if news.is_set() else min(pause * 2, _LOOK_AGAIN)
-                news.clear()
+                await happens(notified, min(pause, deadline - clock()))
+                # The message can be here before the stream has stored the result.
+                if notified.is_set():
+                    backoff.reset()
+                if notified.is_set() or backoff.failures:
+                    pause = backoff.next()
+                notified.clear()
         finally:
-            self.waiters.discard(news)
+            self.waiters.discard(notified)
             with suppress(nats.errors.Error):
                 await listening.unsubscribe()
 
     def _as_given(self, result: Result, body: bytes) -> Reply:
+        if result.state == "cancelled":
+            raise Refusal(410, "cancelled", "the call was cancelled, and never ran")
         if result.status < 200:
             raise Refusal(502, "no_answer", f"the function never answered: {result.reason}")
         headers: Headers = [(_wire_text(name), _wire_text(value)) for name, value in result.headers]
+        return self.relayed(result.status, headers, body)
+
+    def relayed(self, status: int, headers: Headers, body: bytes) -> Reply:
+        """A function's whole answer, for its caller."""
         kept = [header for header in headers if header[0].lower() not in _FRAMING]
         lines = relayed_lines(kept, self._clients.date_line)
-        return Reply(result.status, body, lines, relayed=True)
+        return Reply(status, body, lines, relayed=True)
 
 
 def _wait(query: bytes) -> float:
@@ -116,6 +128,8 @@ def _as_json(result: Result, body: bytes) -> Reply:
         "state": result.state,
         "attempts": result.attempts,
     }
+    if result.due is not None:
+        document["due"] = result.due
     if result.state == "pending":
         return json_reply(202, document, _NO_STORE)
     headers: dict[str, str] = {}

@@ -1,17 +1,22 @@
 """Decides who serves a request on the public port, and on the internal one."""
 
 from collections.abc import Mapping
+from functools import partial
 from urllib.parse import unquote
 
 from fissile.bus.bus import Bus
-from fissile.bus.plans import Cors, Plan, Route
-from fissile.bus.targets import labelled
+from fissile.model.plans import Cors, Plan, Route, Signature
+from fissile.model.runs import LARGEST_VALUE
+from fissile.model.targets import labelled
+from fissile.model.webhooks import LARGEST_SIGNED
+from fissile.router.budget import CALLERS
 from fissile.router.instances.invoker import Invoker
 from fissile.router.instances.pool import Pool
+from fissile.router.instances.run_starter import RunStarter
 from fissile.router.proxy import cors
 from fissile.router.proxy.clients import Clients
 from fissile.router.proxy.connection import Connection
-from fissile.router.proxy.deferred import Deferred, Room
+from fissile.router.proxy.deferred import Deferred, DeferredRequests
 from fissile.router.proxy.direct import DirectCall
 from fissile.router.proxy.exchange import Exchange
 from fissile.router.proxy.health import HEALTH_PATHS, health
@@ -20,8 +25,11 @@ from fissile.router.proxy.login import Login
 from fissile.router.proxy.replies import NO_FUNCTION, NO_ROUTE, Reply, wrong_method
 from fissile.router.proxy.request import Request
 from fissile.router.proxy.results import RESULTS_PATH, Results
+from fissile.router.proxy.signatures import Signatures, read_claim
+from fissile.router.proxy.state import STATE_PATH, StateApi
 from fissile.router.proxy.streams import StreamedCall
 from fissile.router.proxy.websocket import WebSocketCall
+from fissile.router.proxy.workflows import start_run
 from fissile.router.routes.table import Match, RouteTable
 
 _FUNCTIONS_PATH = b"/fission-function/"
@@ -42,11 +50,13 @@ class Site:
         login: Login | None = None,
     ) -> None:
         self.results = Results(bus, clients)
-        self.room = Room()
+        self.state = StateApi(bus, plans)
+        self.deferred = DeferredRequests(invoker.budget, CALLERS)
         self._bus = bus
         self._invoker = invoker
         self._routes = routes
         self._intake = Intake(bus, plans)
+        self._signatures = Signatures(bus, plans)
         self._public_function_urls = public_function_urls
         self._login = login
         self._own_paths = (*_OWN_PATHS, login.path) if login else _OWN_PATHS
@@ -70,6 +80,8 @@ class Site:
                 if (route.cors or self._login) and (reply := self._guard(request, route, matches)):
                     return reply
                 head = request.head_for(match.path, match.parameter_lines)
+                if route.signature:
+                    return self._call_if_signed(connection, request, head, route, route.signature)
                 return self._call(connection, request, pool, head, route, route.target.alias)
         if self._login and (reply := self._login.refusal(request)):
             return reply
@@ -80,6 +92,9 @@ class Site:
         return wrong_method(allowed) if allowed - {request.method} else NO_ROUTE
 
     def serve_internal(self, connection: Connection, request: Request) -> Exchange | Reply:
+        if request.path == STATE_PATH or request.path.startswith(STATE_PATH + b"/"):
+            handle = partial(self.state.with_token, request)
+            return Deferred(connection, request, self.deferred, handle)
         return self._serve_own(connection, request, trusted=True) or NO_ROUTE
 
     def _guard(self, request: Request, route: Route, matches: list[Match]) -> Reply | None:
@@ -114,7 +129,11 @@ class Site:
             if request.header(b"origin"):
                 cors.mark_answer(_RESULTS_CORS, request)
             return Deferred(
-                connection, request, self.room, lambda _: self.results.answer(request), reads=True
+                connection,
+                request,
+                self.deferred,
+                lambda _: self.results.answer(request, path.removeprefix(RESULTS_PATH)),
+                reads=True,
             )
         if path in HEALTH_PATHS:
             return health(request.method, path, connection.clients.leaving)
@@ -134,6 +153,27 @@ class Site:
                 return self._call(connection, request, pool, head, None, target.alias)
         return NO_FUNCTION
 
+    def _call_if_signed(
+        self,
+        connection: Connection,
+        request: Request,
+        head: bytes,
+        route: Route,
+        signature: Signature,
+    ) -> Exchange:
+        claim = read_claim(signature, request)
+
+        async def verified(body: bytes) -> Reply | DirectCall:
+            await self._signatures.verify(route, signature, claim, body)
+            # The function may have changed while the body arrived.
+            pool = self._invoker.resolve(route.target)
+            if pool is None:
+                return NO_ROUTE
+            call = self._call(connection, request, pool, head, route, route.target.alias)
+            return call if isinstance(call, DirectCall) else await call.handle(body)
+
+        return Deferred(connection, request, self.deferred, verified, largest=LARGEST_SIGNED)
+
     def _call(
         self,
         connection: Connection,
@@ -142,21 +182,26 @@ class Site:
         head: bytes,
         route: Route | None,
         alias: str,
-    ) -> Exchange:
-        if (route and route.asynchronous) or asks_for_async(request):
+    ) -> DirectCall | Deferred:
+        if route and route.target.workflow and isinstance(pool, RunStarter):
+            start = partial(start_run, pool, request, head)
+            return Deferred(connection, request, self.deferred, start, largest=LARGEST_VALUE)
+        if (route and route.asynchronous) or (
+            asks_for_async(request) and not (route and route.synchronous)
+        ):
             store = self._intake.admit(AsyncCall(request, head, pool.revision, route, alias))
-            return Deferred(connection, request, self.room, store)
+            return Deferred(connection, request, self.deferred, store)
         kind: type[DirectCall] = StreamedCall if pool.revision.streaming else DirectCall
         if request.upgrades:
             kind = WebSocketCall
-        call = kind(connection, request, self._invoker, pool, head)
+        call = kind(connection, request, pool, head)
         call.via = route
         if b"x-fissile-ticket" in request.noted:
-            call.debug = call.notable = self._has_ticket(request, pool.revision.namespace)
+            call.debug = call.always_record = self._has_ticket(request, pool.revision.namespace)
         return call
 
     def _has_ticket(self, request: Request, namespace: str) -> bool:
         """One for this namespace, or for all."""
         ticket = request.noted.get(b"x-fissile-ticket", b"").decode("latin-1")
-        admits = self._bus.seal.admits
+        admits = self._bus.signer.admits
         return bool(ticket) and (admits("test", ticket) or admits(f"test {namespace}", ticket))

@@ -18,17 +18,16 @@ _REFUSAL = b"HTTP/1.1 400 Bad Request\r\nConnection: close\r\nContent-Length: %d
 )
 
 
-class TlsLayer(asyncio.Protocol, asyncio.Transport):
+class TlsLayer(asyncio.Protocol):
     """A protocol to the socket's transport, and a transport to the protocol above."""
 
     _below: asyncio.Transport
 
     def __init__(self, context: ssl.SSLContext, above: asyncio.Protocol) -> None:
-        super().__init__()
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
         self._session = context.wrap_bio(self._incoming, self._outgoing, server_side=True)
         self._above = above
-        self._greeted = False
+        self._handshake_begun = False
         self._paused = False
         self._ended = False
         self._client_ended = False
@@ -38,16 +37,16 @@ class TlsLayer(asyncio.Protocol, asyncio.Transport):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._below = cast(asyncio.Transport, transport)
-        self._above.connection_made(self)
+        self._above.connection_made(cast(asyncio.Transport, self))
 
     def data_received(self, data: bytes) -> None:
         if self._ended or self._client_ended:
             return
-        if not self._greeted and data[0] != _HANDSHAKE:
+        if not self._handshake_begun and data[0] != _HANDSHAKE:
             self._below.write(_REFUSAL)
             self._below.close()
             return
-        self._greeted = True
+        self._handshake_begun = True
         self._incoming.write(data)
         try:
             plain = self._decrypt()
@@ -86,11 +85,11 @@ class TlsLayer(asyncio.Protocol, asyncio.Transport):
             self._flush()
 
     def write_eof(self) -> None:
-        self._say_goodbye()
+        self._send_close_notify()
         self._below.write_eof()
 
     def close(self) -> None:
-        self._say_goodbye()
+        self._send_close_notify()
         self._below.close()
 
     def abort(self) -> None:
@@ -132,10 +131,10 @@ class TlsLayer(asyncio.Protocol, asyncio.Transport):
             self._told_of_end = True
             self._above.eof_received()
 
-    def _say_goodbye(self) -> None:
+    def _send_close_notify(self) -> None:
         if not self._ended:
             self._ended = True
-            # It raises because the client has not said its own yet, which nobody waits for.
+            # It raises because the client has not sent its own yet, which nobody waits for.
             with suppress(ssl.SSLError):
                 self._session.unwrap()
             self._flush()

@@ -11,7 +11,7 @@ T = TypeVar("T")
 _REGEX_VARIABLE = re.compile(r"\{[^{}:]*:")
 # The branch for a segment that holds a variable. No template has this as plain text.
 _ANY = "{}"
-# Shelves for templates that end at a node, and for those that go on. No segment holds a slash.
+# Buckets for templates that end at a node, and for those that go on. No segment holds a slash.
 _ENDS = "/ends"
 _GOES_ON = "/goes on"
 
@@ -19,31 +19,31 @@ _GOES_ON = "/goes on"
 class PathIndex(Generic[T]):
     """One node of the tree. It may offer a template that does not fit, and never misses one."""
 
-    __slots__ = ("_branches", "_shelves")
+    __slots__ = ("_branches", "_buckets")
 
     def __init__(self) -> None:
         self._branches: dict[str, PathIndex[T]] = {}
-        self._shelves: dict[str, set[T]] = {}
+        self._buckets: dict[str, set[T]] = {}
 
     def __bool__(self) -> bool:
-        return bool(self._branches or self._shelves)
+        return bool(self._branches or self._buckets)
 
     def add(self, template: str, is_prefix: bool, item: T) -> None:
-        steps, shelf = _place(template, is_prefix)
+        steps, bucket = _place(template, is_prefix)
         node = self
         for step in steps:
             node = node._branches.setdefault(step, PathIndex())
-        node._shelves.setdefault(shelf, set()).add(item)
+        node._buckets.setdefault(bucket, set()).add(item)
 
     def remove(self, template: str, is_prefix: bool, item: T) -> None:
-        steps, shelf = _place(template, is_prefix)
+        steps, bucket = _place(template, is_prefix)
         trail = [self]
         for step in steps:
             trail.append(trail[-1]._branches[step])
-        shelves = trail[-1]._shelves
-        shelves[shelf].remove(item)
-        if not shelves[shelf]:
-            del shelves[shelf]
+        buckets = trail[-1]._buckets
+        buckets[bucket].remove(item)
+        if not buckets[bucket]:
+            del buckets[bucket]
         while steps and not trail.pop():
             del trail[-1]._branches[steps.pop()]
 
@@ -54,9 +54,9 @@ class PathIndex(Generic[T]):
         pending = [(self, 0)]
         while pending:
             node, depth = pending.pop()
-            if shelves := node._shelves:
-                for shelf in {_GOES_ON, *(segments[depth:] or (_ENDS,))}:
-                    yield from shelves.get(shelf, ())
+            if buckets := node._buckets:
+                for bucket in {_GOES_ON, *(segments[depth:] or (_ENDS,))}:
+                    yield from buckets.get(bucket, ())
             if depth < len(segments):
                 for step in {segments[depth], _ANY}:
                     if (branch := node._branches.get(step)) is not None:
@@ -64,13 +64,13 @@ class PathIndex(Generic[T]):
 
 
 def _place(template: str, is_prefix: bool) -> tuple[list[str], str]:
-    """The branches that lead to a template's node, and its shelf there."""
+    """The branches that lead to a template's node, and its bucket there."""
     if variable := _REGEX_VARIABLE.search(template):
         segments = template[: variable.start()].split("/")[1:-1]
         # A plain segment after the last variable must be somewhere in the rest of the path.
         plain = [segment for segment in template.rpartition("}")[2].split("/")[1:] if segment]
-        shelf = plain[-1] if plain else _GOES_ON
+        bucket = plain[-1] if plain else _GOES_ON
     else:
         segments = (template.removesuffix("/") if is_prefix else template).split("/")[1:]
-        shelf = _GOES_ON if is_prefix else _ENDS
-    return [_ANY if "{" in segment else segment for segment in segments], shelf
+        bucket = _GOES_ON if is_prefix else _ENDS
+    return [_ANY if "{" in segment else segment for segment in segments], bucket

@@ -5,9 +5,9 @@ import re
 from dataclasses import dataclass
 from operator import attrgetter
 
-from fissile.bus.errors import Invalid
-from fissile.bus.plans import Route
-from fissile.bus.resources.patterns import Pattern
+from fissile.model.errors import Invalid
+from fissile.model.plans import Route
+from fissile.model.resources.patterns import Pattern
 from fissile.router.routes.index import PathIndex
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ class Match:
 
 
 class _Entry:
-    __slots__ = ("_header_names", "_methods", "_pattern", "host", "route")
+    __slots__ = ("_header_names", "_methods", "_pattern", "_template_line", "host", "route")
 
     def __init__(self, route: Route) -> None:
         self.route = route
@@ -37,6 +37,11 @@ class _Entry:
         if route.cors:
             self._methods |= {b"OPTIONS"}
         self._header_names = {name: _header_name(name) for name in self._pattern.names}
+        # For Lambda's `routeKey`. A plain path is its own template, and is spared the header.
+        self._template_line = b""
+        if route.is_prefix or self._header_names:
+            template = route.path.removesuffix("/") + "/*" if route.is_prefix else route.path
+            self._template_line = b"X-Fissile-Route: %s\r\n" % _header_value(template)
 
     def match(self, path: bytes, text: str) -> Match | None:
         route = self.route
@@ -53,9 +58,9 @@ class _Entry:
         if not (route.is_prefix and route.keep_prefix):
             path = rest.encode(errors="surrogateescape") or b"/"
         # A prefix that is the whole path ranks as an exact route.
-        looseness = 1 / len(route.path) if rest else 0
+        looseness = 1 / len(route.path) if rest else 0.0
         rank = (not route.host, looseness, route.created, route.namespace, route.name)
-        return Match(route, self._methods, path, b"".join(lines), rank)
+        return Match(route, self._methods, path, b"".join(lines) + self._template_line, rank)
 
 
 class RouteTable:

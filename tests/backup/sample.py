@@ -83,12 +83,13 @@ def verify(platform):
     assert client.get("TimeTrigger", "rare")["spec"]["cron"] == "@every 87600h"
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     assert direct.open(f"{platform.router}/a").read() == b"sesame 0 "
-    [letter] = client.dead_letters({})
+    # In stored data, the async call has passed its maximum age by now.
+    [letter] = [it for it in client.dead_letters({}) if it["reason"] != "EventAgeExceeded"]
     assert payload_of(client.dead_letter(letter["id"])) == b"poison"
 
     client.patch("Function", "answer", {"spec": {"env": [{"name": "MENDED", "value": "1"}]}})
     client.patch("MessageQueueTrigger", "answer", {"spec": {"paused": False}})
-    assert client.settle_dead_letters("redrive", {"all": True}) == 1
+    assert client.settle_dead_letters("redrive", {"id": letter["id"]}) == 1
     fissile.read("out", count=4)
     eventually(lambda: not backlog(client))
     assert sorted(event.text for event in fissile.read("out")) == [

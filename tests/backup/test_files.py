@@ -127,3 +127,14 @@ def test_a_damaged_backup_restores_nothing(offline, home, damage):
 def test_an_entry_that_no_backup_has_is_refused(offline, entry):
     assert "as no backup does" in offline.error("restore", forge(("bus", tarfile.DIRTYPE), entry))
     assert list(contents(".")) == ["forged.tar.gz"]
+
+
+def test_keep_leaves_the_newest_and_touches_nothing_else(offline, home):
+    Path("kept").mkdir()
+    old = [f"fissile-2020010{day}T000000Z.tar.gz" for day in (1, 2, 3)]
+    for name in (*old, "fissile-mine.tar.gz"):
+        Path("kept", name).touch()
+    assert offline("backup kept --keep 2").out.count("deleted") == 2
+    (new,) = set(contents("kept")) - {*old, "fissile-mine.tar.gz"}
+    assert set(contents("kept")) == {new, old[2], "fissile-mine.tar.gz"}
+    offline(f"restore kept/{new} --data-dir new")

@@ -22,6 +22,8 @@ def test_everything_moves_even_events_on_their_way(start_platform, nats_program,
     fissile, _ = sample.clients(old)
     trigger = {"functionref": {"name": "answer"}, "topic": "busy", "respTopic": "answered"}
     fissile.apply(sample.resource("MessageQueueTrigger", "busy", spec=trigger))
+    old.cli("fn", "update", "answer", "--state-keyspace", "kept")
+    old.cli("fn", "state", "set", "--keyspace", "kept", "--key", "k", "--value", "42")
     stop, accepted = threading.Event(), []
 
     def publish():
@@ -46,6 +48,7 @@ def test_everything_moves_even_events_on_their_way(start_platform, nats_program,
     with new:
         assert new.token == old.token
         sample.verify(new)
+        assert new.cli("fn", "state", "get", "--keyspace", "kept", "--key", "k").stdout == "42"
         fissile, _ = sample.clients(new)
         assert fissile.result(call).state == "pending"
         events = [event.text for event in fissile.read("busy")]

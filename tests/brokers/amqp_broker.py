@@ -1,7 +1,8 @@
 """As much of Service Bus as its SDK needs: `python amqp_broker.py PORT JOURNAL`.
 
-Any entity exists unless `missing` is in its name, and has sessions if `sessions` is. What it is
-sent goes to a journal, so it can be killed. A topic has one subscription, under any name.
+Any entity exists unless `missing` is in its name, has sessions if `sessions` is, and refuses
+batches if `partitioned` is. What it is sent goes to a journal, so it can be killed. A topic has one
+subscription, under any name.
 """
 
 import base64
@@ -31,6 +32,9 @@ from proton.reactor import Container
 
 KEY = "bG9jYWwgdGVzdCBrZXk="
 IDENTITY_TOKEN = "token-of-the-test-identity"
+DISTINCT_IDS = (
+    "A partitioned entity with duplicate detection takes no distinct MessageId in a batch."
+)
 LARGEST = 256 << 10
 SESSION = symbol("com.microsoft:session-filter")
 
@@ -227,6 +231,11 @@ class Broker(Handler):
         else:
             sections = list(batched(raw))
             is_batch = sections and all(each.startswith(b"\x00S") for each in sections)
+            if is_batch and len(sections) > 1 and "partitioned" in link.entity:
+                sections, outcome = [], Delivery.REJECTED
+                delivery.local.condition = Condition(
+                    "amqp:not-allowed", DISTINCT_IDS, {symbol("TrackingId"): "1"}
+                )
             for each in sections if is_batch else [raw]:
                 text = base64.b64encode(each).decode()
                 self.record(link.entity, self.sequence + 1, int(time.time() * 1000), text)

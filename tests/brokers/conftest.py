@@ -5,7 +5,7 @@ from urllib.error import HTTPError
 
 import pytest
 
-from tests.brokers import rigs, servers
+from tests.brokers import debian_servers, rigs, servers
 from tests.brokers.support import Bridged
 from tests.support.nats import NatsServer
 
@@ -48,6 +48,34 @@ def local_storage(tmp_path_factory):
         yield rigs.StorageRig(server)
 
 
+@pytest.fixture(scope="package")
+def rabbitmq(tmp_path_factory):
+    with running(debian_servers.RabbitServer, tmp_path_factory.mktemp("rabbitmq")) as server:
+        yield rigs.RabbitRig(server)
+
+
+@pytest.fixture
+def quorum(rabbitmq):
+    return rigs.RabbitRig(rabbitmq.server, "quorum")
+
+
+@pytest.fixture(scope="package")
+def redis_lists(tmp_path_factory):
+    with running(debian_servers.RedisServer, tmp_path_factory.mktemp("redis")) as server:
+        yield rigs.RedisListRig(server)
+
+
+@pytest.fixture
+def redis_streams(redis_lists):
+    return rigs.RedisStreamRig(redis_lists.server)
+
+
+@pytest.fixture(scope="package")
+def mqtt(tmp_path_factory):
+    with running(debian_servers.Mosquitto, tmp_path_factory.mktemp("mosquitto")) as server:
+        yield rigs.MqttRig(server)
+
+
 @pytest.fixture
 def service_bus(request):
     if given := os.environ.get("FISSILE_TEST_SERVICE_BUS"):
@@ -62,7 +90,19 @@ def storage(request):
     return request.getfixturevalue("local_storage")
 
 
-@pytest.fixture(params=["kafka", "jetstream", "service_bus", "storage"])
+@pytest.fixture(
+    params=[
+        "kafka",
+        "jetstream",
+        "service_bus",
+        "storage",
+        "rabbitmq",
+        "quorum",
+        "redis_lists",
+        "redis_streams",
+        "mqtt",
+    ]
+)
 def rig(request):
     return request.getfixturevalue(request.param)
 

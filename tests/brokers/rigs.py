@@ -3,13 +3,14 @@
 import asyncio
 import base64
 import os
-from contextlib import aclosing, asynccontextmanager, suppress
+import warnings
+from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
 
 import nats
 
-from fissile.bus.lanes.bridges import adapters
+from fissile.storage.lanes.bridges import adapters
 from fissile.triggers.brokers.options import Options
-from fissile.triggers.brokers.protocol import Message
+from fissile.triggers.brokers.protocol import Message, Subscription
 from tests.brokers import amqp_broker
 from tests.brokers.servers import PASSWORD, STORAGE_KEY
 from tests.support.nats import hold_port
@@ -22,6 +23,12 @@ CLOSED_PORT = _CLOSED.getsockname()[1]
 
 class Rig:
     has_headers = True
+    # Whether a topic must be made before it is used, and keeps what nobody has subscribed to.
+    declares_topics = True
+    keeps_history = True
+    limits_size = True
+    # Whether the broker's own data survives a kill.
+    survives_kill = True
 
     def __init__(self, server):
         self.server = server
@@ -105,6 +112,79 @@ class NatsRig(Rig):
             await jetstream.add_stream(name=topic, subjects=[topic])
 
 
+class RabbitRig(Rig):
+    kind = "rabbitmq"
+
+    def __init__(self, server, queue_type="classic"):
+        super().__init__(server)
+        self.queue_type = queue_type
+
+    def settings(self, password=PASSWORD, port=None):
+        return {"host": f"amqp://alice:{password}@127.0.0.1:{port or self.server.port}/"}
+
+    @contextmanager
+    def channel(self):
+        import pika
+
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            connection = pika.BlockingConnection(pika.URLParameters(self.settings()["host"]))
+        with connection:
+            yield connection.channel()
+
+    async def create(self, topic, **arguments):
+        with self.channel() as channel:
+            arguments["x-queue-type"] = self.queue_type
+            channel.queue_declare(topic, durable=True, arguments=arguments)
+
+
+class RedisListRig(Rig):
+    kind = "redis"
+    has_headers = declares_topics = limits_size = False
+
+    def settings(self, password=PASSWORD, port=None):
+        return {"address": f"127.0.0.1:{port or self.server.port}", "password": password}
+
+    def client(self):
+        import redis
+
+        return redis.Redis("127.0.0.1", self.server.port, password=PASSWORD, protocol=2)
+
+
+class RedisStreamRig(RedisListRig):
+    kind = "redis-streams"
+    has_headers = True
+
+
+class MqttRig(Rig):
+    kind = "mqtt"
+    declares_topics = keeps_history = survives_kill = False
+
+    def __init__(self, server):
+        super().__init__(server)
+        self._seen = {}
+
+    def settings(self, password=PASSWORD, port=None):
+        url = f"mqtt://127.0.0.1:{port or self.server.port}"
+        return {"url": url, "username": "alice", "password": password}
+
+    def _session(self, topic):
+        return self.broker().source(Subscription(topic, f"rig-{topic}", False, False))
+
+    async def create(self, topic):
+        """A session keeps what `read` returns."""
+        self._seen[topic] = []
+        async with self._session(topic):
+            pass
+
+    async def read(self, topic, count=0):
+        seen = self._seen[topic]
+        async with asyncio.timeout(90), self._session(topic) as source:
+            while (found := await source.receive(500)) or len(seen) < count:
+                seen += found
+                await source.settle(found)
+        return list(seen)
+
+
 class ServiceBusRig(Rig):
     kind = "azure-servicebus"
 
@@ -118,6 +198,7 @@ class ServiceBusRig(Rig):
 class StorageRig(Rig):
     kind = "azure-storage-queue"
     has_headers = False
+    survives_kill = False
 
     def settings(self, password=STORAGE_KEY, port=None):
         return {

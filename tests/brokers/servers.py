@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 import sys
+from abc import ABC, abstractmethod
 from pathlib import Path
 
 from tests.support.nats import hold_port
@@ -33,7 +34,7 @@ def has_container_engine():
         return False
 
 
-class Server:
+class Server(ABC):
     """It keeps its ports and its data when it is started again."""
 
     image = None
@@ -48,8 +49,8 @@ class Server:
         if sys.platform != "linux":
             self._release()
 
-    def command(self):
-        raise NotImplementedError
+    @abstractmethod
+    def command(self): ...
 
     def variables(self):
         return {}
@@ -139,7 +140,8 @@ class KafkaServer(Server):
             ),
             "log.dirs": folder / "data",
             "auto.create.topics.enable": "false",
-            "log.cleaner.enable": "false",
+            "log.cleaner.backoff.ms": 100,
+            "log.cleaner.dedupe.buffer.size": 4 << 20,
             "offsets.topic.replication.factor": 1,
             "offsets.topic.num.partitions": 1,
             "transaction.state.log.replication.factor": 1,

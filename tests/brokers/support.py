@@ -42,15 +42,17 @@ class Bridged(Flow):
         self.api("POST", "/v2/triggers/messagequeue", json.dumps(document).encode())
         return self
 
+    def condition(self, name):
+        trigger = json.loads(self.api("GET", f"/v2/triggers/messagequeue/{self.name}"))
+        return next((c for c in trigger["status"].get("conditions", ()) if c["type"] == name), None)
+
     def ready(self, reason="Subscribed"):
         """The Ready condition, once it has this reason."""
         seen = [None]
 
         def look():
-            trigger = json.loads(self.api("GET", f"/v2/triggers/messagequeue/{self.name}"))
-            found = [c for c in trigger["status"].get("conditions", ()) if c["type"] == "Ready"]
-            seen[:] = found or [None]
-            return found and found[0]["reason"] == reason
+            seen[0] = self.condition("Ready")
+            return seen[0] and seen[0]["reason"] == reason
 
         try:
             eventually(look, timeout=60)

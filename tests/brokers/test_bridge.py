@@ -3,20 +3,19 @@
 import asyncio
 import subprocess
 import sys
-from importlib.metadata import EntryPoint
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fissile.bus.bus import Bus, BusSettings
-from fissile.bus.envelope import Envelope
-from fissile.bus.errors import Invalid
-from fissile.bus.lanes.bridges import Boxes, adapters, box_of
-from fissile.bus.seal import Seal
-from fissile.bus.tasks import persist, stop
 from fissile.bus.writer import LARGEST_HEADERS, headers_size
-from fissile.triggers.bridge.access import adapter
+from fissile.model.envelope import Envelope
+from fissile.model.errors import Invalid
+from fissile.model.signer import Signer
+from fissile.service.tasks import persist, stop
+from fissile.storage.lanes.bridges import BridgeStreams, bridge_stream
+from fissile.triggers.bridge.config import adapter
 from fissile.triggers.bridge.inbox import Inbox
 from fissile.triggers.bridge.outbox import Sender
 from fissile.triggers.bridge.translation import to_envelope, to_message
@@ -37,7 +36,7 @@ KAFKA = {"messageQueueType": "kafka"}
 )
 def test_any_record_can_be_stored_and_keeps_its_key_and_body(body, key, headers):
     envelope = to_envelope(Message(body, "id", key, headers))
-    packed = envelope.pack("subject", Seal(b"key"))
+    packed = envelope.pack("subject", Signer(b"key"))
     assert headers_size(packed) < LARGEST_HEADERS // 2
     assert all((name + value).isprintable() for name, value in packed.items())
     again = to_message(envelope)
@@ -73,7 +72,7 @@ def test_an_output_that_cannot_work_is_refused(output):
 
 
 async def test_a_missing_library_names_its_extra(monkeypatch):
-    monkeypatch.setitem(adapters(), "kafka", EntryPoint("kafka", "no_such_client:Kafka", "any"))
+    monkeypatch.setitem(sys.modules, "aiokafka", None)
     with pytest.raises(Invalid, match=r"fissile\[kafka\]"):
         await adapter("kafka")
 
@@ -81,8 +80,8 @@ async def test_a_missing_library_names_its_extra(monkeypatch):
 def test_the_bridge_imports_no_brokers_library():
     script = "import sys, fissile.triggers.bridge.component; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert "fissile.triggers.bridge.link" in modules
-    assert not {"aiokafka", "azure"} & set(modules)
+    assert "fissile.triggers.bridge.connection" in modules
+    assert not {"aiokafka", "azure", "paho", "pika", "redis"} & set(modules)
 
 
 @pytest.fixture(params=["nats_server", "nats_cluster"])
@@ -100,28 +99,28 @@ async def any_bus(bus_url):
 async def test_no_record_gets_past_one_that_did_not_fit_and_none_is_stored_twice(any_bus):
     bus = any_bus
     trigger = mqt("t", "in", **KAFKA)
-    await persist(lambda: Boxes(bus).ensure(trigger, "in"))
-    place = box_of(trigger, "in")
+    await persist(lambda: BridgeStreams(bus).ensure(trigger, "in"))
+    place = bridge_stream(trigger, "in")
     inbox = Inbox(bus, place, ordered=True)
     bodies = [b"a", b"b" * 5000, b"c", b"d" * 2_000_000, b"e"]
     records = [Envelope(body, id=str(number)) for number, body in enumerate(bodies)]
     await persist(lambda: bus.jetstream.change_stream(place.stream, {"max_bytes": 3000}))
-    assert await inbox._store_some(records) == await Boxes(bus).held(place) == 1
+    assert await inbox._store_some(records) == await BridgeStreams(bus).count(place) == 1
 
     await persist(lambda: bus.jetstream.change_stream(place.stream, {"max_bytes": 1 << 20}))
     async with asyncio.timeout(30):
         await inbox.store(records)
-    post = inbox._post
-    stored = [post.unpack(await post.fetch(place.stream, {"seq": n})) for n in range(1, 6)]
-    assert [await post.body(each) for each in stored] == bodies
-    assert await Boxes(bus).held(place) == len(bodies)
+    store = inbox._envelopes
+    stored = [store.unpack(await store.fetch(place.stream, {"seq": n})) for n in range(1, 6)]
+    assert [await store.body(each) for each in stored] == bodies
+    assert await BridgeStreams(bus).count(place) == len(bodies)
 
 
 @pytest.mark.oldest_server
 async def test_an_outbox_keeps_what_was_refused_and_repeats_little(bus):
     trigger = mqt("t", "in", **KAFKA)
-    await Boxes(bus).ensure(trigger, "respTopic")
-    place = box_of(trigger, "respTopic")
+    await BridgeStreams(bus).ensure(trigger, "respTopic")
+    place = bridge_stream(trigger, "respTopic")
     for body in (b"a", b"b", b"refused", b"c"):
         await bus.writer.stored(place.subject, {}, body)
     sender, arrived, refused = Sender(bus, place), [], {b"refused"}
@@ -140,7 +139,7 @@ async def test_an_outbox_keeps_what_was_refused_and_repeats_little(bus):
     running = asyncio.create_task(sender.run(send, lambda: None))
 
     async def is_empty():
-        return not await Boxes(bus).held(place)
+        return not await BridgeStreams(bus).count(place)
 
     await until(is_empty)
     await stop(running)
@@ -151,7 +150,7 @@ async def test_only_the_streams_of_a_trigger_that_is_gone_are_removed(bus):
     kept, earlier, gone = (mqt(name, "in", **KAFKA) for name in ("a", "a", "b"))
     await bus.resources.put(kept.key, kept)
     for trigger in (kept, earlier, gone):
-        await Boxes(bus).ensure(trigger, "in")
-    await Boxes(bus).remove_orphans()
+        await BridgeStreams(bus).ensure(trigger, "in")
+    await BridgeStreams(bus).remove_orphans()
     [left] = await bus.jetstream.streams("fissile.bridge.>")
-    assert left["config"]["name"] == box_of(kept, "in").stream
+    assert left["config"]["name"] == bridge_stream(kept, "in").stream

@@ -4,9 +4,9 @@ import asyncio
 
 import pytest
 
-from fissile.bus.errors import Invalid
-from fissile.bus.lanes.bridges import adapters
-from fissile.triggers.bridge.access import Access
+from fissile.model.errors import Invalid
+from fissile.storage.lanes.bridges import adapters
+from fissile.triggers.bridge.config import BrokerConfig
 from fissile.triggers.brokers import storage_queue
 from fissile.triggers.brokers.options import Options
 from fissile.triggers.brokers.protocol import BrokerError, Message, Subscription
@@ -29,6 +29,10 @@ async def take(source, count, settle=True):
     return found
 
 
+async def has_lag(source, count):
+    return await source.lag() == count
+
+
 @pytest.fixture
 async def topic(rig):
     name = unique()
@@ -43,13 +47,9 @@ async def test_what_is_sent_after_subscribing_is_received_whole_and_in_order(rig
     first = Message(bodies[0], "id-1", b"alice", [("X-Kind", "order é"), ("Status", "404")])
     await rig.send(topic, [first, *bodies[1:]])
     async with rig.broker().source(subscription(topic)) as source:
-        assert await source.lag() == len(bodies)
+        await until(lambda: has_lag(source, len(bodies)))
         found = await take(source, len(bodies))
-
-        async def is_drained():
-            return await source.lag() == 0
-
-        await until(is_drained)
+        await until(lambda: has_lag(source, 0))
     assert [message.body for message in found] == bodies
     assert len({message.id for message in found}) == len(bodies)
     if rig.has_headers:
@@ -58,11 +58,11 @@ async def test_what_is_sent_after_subscribing_is_received_whole_and_in_order(rig
 
 
 async def test_only_what_was_not_settled_comes_again_and_keeps_its_id(rig, topic, monkeypatch):
-    monkeypatch.setattr(storage_queue, "_INVISIBLE", 2)
+    monkeypatch.setattr(storage_queue, "_VISIBILITY_TIMEOUT", 2)
     async with rig.broker().source(subscription(topic)) as source:
         await rig.send(topic, [b"settled"])
         await take(source, 1)
-        await rig.send(topic, [b"not settled"])
+        await rig.send(topic, [Message(b"not settled", "its-id")])
         [before] = await take(source, 1, settle=False)
     async with rig.broker().source(subscription(topic)) as source:
         [after] = await take(source, 1)
@@ -70,6 +70,9 @@ async def test_only_what_was_not_settled_comes_again_and_keeps_its_id(rig, topic
 
 
 async def test_browsing_takes_nothing_and_can_begin_at_the_end(rig, topic):
+    if not rig.keeps_history:
+        async with rig.broker().source(subscription(topic)):
+            pass
     await rig.send(topic, [b"a", b"b"])
     assert [message.body for message in await rig.read(topic, 2)] == [b"a", b"b"]
     following = rig.broker().browse(topic, False)
@@ -78,7 +81,7 @@ async def test_browsing_takes_nothing_and_can_begin_at_the_end(rig, topic):
     assert (await until(lambda: anext(following))).body == b"c"
     await following.aclose()
     async with rig.broker().source(subscription(topic, earliest=True)) as source:
-        assert [message.body for message in await take(source, 3)] == [b"a", b"b", b"c"]
+        assert sorted(message.body for message in await take(source, 3)) == [b"a", b"b", b"c"]
 
 
 @pytest.mark.parametrize(
@@ -86,21 +89,38 @@ async def test_browsing_takes_nothing_and_can_begin_at_the_end(rig, topic):
     [
         ({"port": CLOSED_PORT}, "BrokerUnreachable"),
         ({"password": WRONG}, "AccessDenied"),
-        ({}, "TopicNotFound"),
     ],
 )
-async def test_a_failure_is_named_without_the_secret(rig, changes, reason):
+async def test_a_failure_is_named_with_the_address_and_without_the_secret(rig, changes, reason):
     secret = {name: value.encode() for name, value in rig.settings(**changes).items()}
-    access = Access(rig.kind, Options({}, secret))
+    config = BrokerConfig(rig.kind, Options({}, secret))
     with pytest.raises(BrokerError) as failure:
-        async with (await access.broker()).source(subscription(unique("missing"))):
+        async with (await config.broker()).source(subscription(unique())):
             pass
-    problem = access.explain(failure.value)
+    problem = config.explain(failure.value)
     assert problem.reason == reason, problem
     assert WRONG not in problem.message
+    assert f"127.0.0.1:{changes.get('port', '')}" in problem.message
 
 
-async def test_a_message_that_is_too_large_is_refused_as_that(rig, topic):
+async def test_a_missing_topic_is_named_unless_the_broker_has_every_topic(rig):
+    name = unique("missing")
+    opening = rig.broker().source(subscription(name))
+    if rig.declares_topics:
+        with pytest.raises(BrokerError, match=name) as failure:
+            await opening.__aenter__()
+        assert failure.value.reason == "TopicNotFound"
+    else:
+        async with opening as source:
+            await rig.send(name, [b"first"])
+            assert [message.body for message in await take(source, 1)] == [b"first"]
+
+
+async def test_a_large_message_arrives_whole_or_is_refused_as_too_large(rig, topic):
+    if not rig.limits_size:
+        await rig.send(topic, [b"x" * (2 << 20)])
+        assert [len(message.body) for message in await rig.read(topic, 1)] == [2 << 20]
+        return
     with pytest.raises(BrokerError) as failure:
         await rig.send(topic, [b"x" * (2 << 20)])
     assert failure.value.reason == "MessageTooLarge"

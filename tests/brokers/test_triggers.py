@@ -10,7 +10,7 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from fissile.bus.bus import Bus, BusSettings
-from fissile.bus.lanes.bridges import MOST_EVENTS
+from fissile.storage.lanes.bridges import MAX_EVENTS
 from fissile.triggers.brokers.protocol import Message
 from tests.brokers.rigs import CLOSED_PORT, WRONG
 from tests.support.waiting import eventually, until
@@ -26,12 +26,16 @@ def headers_of(message):
 async def test_a_trigger_answers_recovers_from_a_wrong_secret_and_cleans_up(bridged, rig, platform):
     flow = (await bridged(rig).topics()).function(SHOUT)
     flow.connect(rig.settings(password=WRONG), start="earliest")
-    await rig.send(flow.input, [Message(b"hi", key=b"alice", headers=[TRACED]), b"bad"])
     refusal = flow.ready("AccessDenied")["message"]
     eventually(lambda: "refused access" in flow.activity()["waiting"])
     assert WRONG not in refusal + platform.log()
 
+    sent = [Message(b"hi", key=b"alice", headers=[TRACED]), b"bad"]
+    if rig.keeps_history:
+        await rig.send(flow.input, sent)
     flow.secret(rig.settings(), "PUT").ready()
+    if not rig.keeps_history:
+        await rig.send(flow.input, sent)
     [answer], [error] = await rig.read(flow.output, 1), await rig.read(flow.errors, 1)
     assert (answer.body, error.body) == (b"HI", b"bad")
     if rig.has_headers:
@@ -41,7 +45,7 @@ async def test_a_trigger_answers_recovers_from_a_wrong_secret_and_cleans_up(brid
 
     flow.function("return text()", verb="update")
     platform.cli("fn", "dlq", "redrive", "--trigger", flow.name)
-    assert await flow.answers(2) == [b"HI", b"bad"]
+    assert sorted(await flow.answers(2)) == [b"HI", b"bad"]
 
     async with Bus.connect(BusSettings(nats_url=platform.bus_url)) as bus:
         own = f"fissile.bridge.*.default.{flow.name}.>"
@@ -52,6 +56,16 @@ async def test_a_trigger_answers_recovers_from_a_wrong_secret_and_cleans_up(brid
             return not await bus.jetstream.streams(own)
 
         await until(is_clean)
+
+
+async def test_a_brokers_records_are_ordered_and_limited_by_a_key(bridged, jetstream):
+    flow = (await bridged(jetstream).topics()).function("return text()")
+    await jetstream.send(flow.input, [b'["a", 1]', b'["a", 2]', b'["a", 3]', b'["b", 1]'])
+    flow.connect(start="earliest", key="data[0]", ratePerKey="1/h", ordered=True)
+    assert sorted(await flow.answers(2)) == [b'["a", 1]', b'["b", 1]']
+    eventually(lambda: flow.activity()["waiting"] == "key 'a' waits for --rate-per-key")
+    flow.mqt("update", "--rate-per-key", "0")
+    assert (await flow.answers(4))[2:] == [b'["a", 2]', b'["a", 3]']
 
 
 async def test_fissions_command_works_and_a_kafka_record_arrives_whole(bridged, kafka, platform):
@@ -130,7 +144,7 @@ async def test_bad_input_shows_disturbs_no_other_and_passes_by_itself(bridged, k
 
 async def test_a_full_lane_leaves_the_backlog_at_the_broker(bridged, kafka):
     flow = (await bridged(kafka).topics()).function("wait_for('go'); return '', 204")
-    await kafka.send(flow.input, [b"%d" % n for n in range(MOST_EVENTS + 700)])
+    await kafka.send(flow.input, [b"%d" % n for n in range(MAX_EVENTS + 700)])
     flow.connect(start="earliest", metadata={"consumerGroup": flow.name}, batchSize=500)
 
     def figures():
@@ -140,9 +154,9 @@ async def test_a_full_lane_leaves_the_backlog_at_the_broker(bridged, kafka):
     async def has_committed_what_is_stored():
         async with kafka.admin() as admin:
             offsets = await admin.list_consumer_group_offsets(flow.name)
-        return [each.offset for each in offsets.values()] == [MOST_EVENTS]
+        return [each.offset for each in offsets.values()] == [MAX_EVENTS]
 
-    eventually(lambda: figures() == (MOST_EVENTS, 700), timeout=60)
+    eventually(lambda: figures() == (MAX_EVENTS, 700), timeout=60)
     await until(has_committed_what_is_stored)
     flow.patch(ordered=False)
     flow.open("go")
@@ -243,7 +257,17 @@ async def rebalance(flow):
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize(
     ("rig", "count"),
-    [("kafka", 5000), ("jetstream", 1500), ("local_service_bus", 300), ("local_storage", 150)],
+    [
+        ("kafka", 5000),
+        ("jetstream", 1500),
+        ("local_service_bus", 300),
+        ("local_storage", 150),
+        ("rabbitmq", 900),
+        ("quorum", 900),
+        ("redis_lists", 900),
+        ("redis_streams", 900),
+        ("mqtt", 900),
+    ],
     indirect=["rig"],
 )
 async def test_every_record_is_answered_in_order_through_kills(bridged, platform, rig, count):
@@ -253,9 +277,8 @@ async def test_every_record_is_answered_in_order_through_kills(bridged, platform
     await flow.topics(**({"partitions": LINES} if broker == "kafka" else {}))
     flow.function("note(int(text())); return text()")
     metadata = {"consumerGroup": flow.name, "sessions": "true"}
-    flow.connect(
-        metadata=metadata, **({"ordered": True} if broker == "nats-jetstream" else {})
-    ).ready()
+    ordered = None if broker == "kafka" or broker.startswith("azure") else True
+    flow.connect(metadata=metadata, ordered=ordered).ready()
     step = count // 5
     parts = (range(start, start + step) for start in range(0, count, step))
 
@@ -267,8 +290,8 @@ async def test_every_record_is_answered_in_order_through_kills(bridged, platform
     await publish_until_under_way()
     platform.kill("bridge")
     await publish_until_under_way()
-    # Azurite saves its queues only now and then, so a kill would lose messages by itself.
-    rig.server.stop() if broker == "azure-storage-queue" else rig.server.kill()
+    # Azurite and Mosquitto save only now and then, so a kill would lose messages by itself.
+    rig.server.kill() if rig.survives_kill else rig.server.stop()
     rig.server.start()
     if broker == "kafka":
         await rig.wait_ready()
@@ -282,10 +305,14 @@ async def test_every_record_is_answered_in_order_through_kills(bridged, platform
     platform.wait_ready()
     await until(lambda: len(set(flow.journal())) == count, timeout=120)
     eventually(lambda: (flow.activity()["backlog"], flow.activity()["unsent"]) == (0, 0), 120)
+    assert flow.condition("NothingDropped") is None
     answers = await rig.read(flow.output, count)
+    while len({answer.body for answer in answers}) < count:
+        answers = await rig.read(flow.output, len(answers) + 1)
     firsts = list(dict.fromkeys(int(answer.body) for answer in answers))
     assert sorted(firsts) == list(range(count))
-    if broker != "azure-storage-queue":
+    # A quorum queue may put what it redelivers at its end.
+    if broker != "azure-storage-queue" and getattr(rig, "queue_type", "") != "quorum":
         for line in range(LINES):
             assert [n for n in firsts if n % LINES == line] == list(range(line, count, LINES))
     if broker == "kafka":
@@ -312,3 +339,17 @@ async def test_a_second_bridge_takes_over_from_the_first(bridged, jetstream, pla
         first.resume()
         second.terminate()
         await second.wait()
+
+
+async def test_two_triggers_never_share_an_mqtt_session(bridged, mqtt):
+    first, second = [
+        (await bridged(mqtt, stem).topics()).function("return text()") for stem in ("a", "b")
+    ]
+    shared = {"clientId": "one-for-both"}
+    first.connect(metadata=shared).ready()
+    second.connect(mqtt.settings() | shared)
+    assert f"trigger '{first.name}' already has" in second.ready("InvalidSettings")["message"]
+    await mqtt.send(second.input, [b"other"])
+    await mqtt.send(first.input, [b"own"])
+    assert await first.answers(1) == [b"own"]
+    second.secret(mqtt.settings(), "PUT").ready()

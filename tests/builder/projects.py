@@ -30,14 +30,16 @@ def scripted(script, **files):
     return {"source": literal(source), "buildcmd": "./build.sh"}
 
 
-def wheel(folder, name, version, code):
+def wheel(folder, name, version, code, more=None):
+    """`more` are further files. In their names, INFO stands for the metadata's folder."""
     info = f"{name}-{version}.dist-info"
     files = {
         f"{name}/__init__.py": code,
+        **{path.replace("INFO", info): text for path, text in (more or {}).items()},
         f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n",
         f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-        f"{info}/RECORD": "",
     }
+    files[f"{info}/RECORD"] = "".join(f"{path},,\n" for path in [*files, f"{info}/RECORD"])
     (folder / f"{name}-{version}-py3-none-any.whl").write_bytes(zip_of(files))
 
 
@@ -72,6 +74,8 @@ class Gate:
 class Projects:
     def __init__(self, platform):
         self.platform = platform
+        # Those of the last write.
+        self.warnings = ""
         self._opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
     def open(self, method, path, body=None):
@@ -113,10 +117,12 @@ class Projects:
         """The log of a build that must fail."""
         return self.wait(self.package(**spec), "failed")["buildlog"]
 
-    def function(self, package, entrypoint=""):
+    def function(self, package, entrypoint="", environment="python", **spec):
         name = f"f{os.urandom(4).hex()}"
         code = {"packageref": {"name": package}, "functionName": entrypoint}
-        self._apply("Function", name, {"environment": {"name": "python"}, "package": code})
+        self._apply(
+            "Function", name, {"environment": {"name": environment}, "package": code} | spec
+        )
         return name
 
     def call(self, function):
@@ -137,4 +143,53 @@ class Projects:
 
     def _apply(self, kind, name, spec):
         resource = {"kind": kind, "metadata": {"name": name}, "spec": spec}
-        self.request("POST", "/v2/apply", {"items": [{"resource": resource}]})
+        with self.open("POST", "/v2/apply", {"items": [{"resource": resource}]}) as answer:
+            self.warnings = " ".join(answer.headers.get_all("Warning", ()))
+
+
+def tool_wheel(folder):
+    """With a console script, a .pth file and a part of a namespace package."""
+    more = {
+        "tool/__main__.py": "import tool; tool.main()",
+        "acme/auth/__init__.py": "NAME = 'auth'",
+        "tool.pth": "import os; os.environ['HOOKED'] = str(os.getpid())\ntool_extras\n",
+        "tool_extras/tool_extra.py": "",
+        "INFO/entry_points.txt": "[console_scripts]\nrun-tool = tool:main\n",
+    }
+    wheel(folder, "tool", "2.5", "def main():\n    print('ran')\n", more)
+
+
+# What a function and its children see, where `tool` is a dependency and `acme.billing` its own.
+PROBE = """
+import json, subprocess, sys
+LOOK = '''
+import importlib.metadata, os, acme.auth, acme.billing, flask, tool_extra
+seen = [acme.auth.NAME, acme.billing.NAME, importlib.metadata.version("tool")]
+seen.append(os.environ["HOOKED"] == str(os.getpid()))
+'''
+def run(*command, **options):
+    done = subprocess.run(command, stdout=-1, stderr=-2, text=True, **options)
+    return done.stdout.strip()
+def main():
+    exec(LOOK, own := {})
+    return json.dumps({
+        "function": str(own["seen"]),
+        "child": run(sys.executable, "-I", "-c", LOOK + "print(seen)", env={}),
+        "module": run(sys.executable, "-m", "tool"),
+        "python": run("python3", "-m", "tool"),
+        "script": run("run-tool"),
+    })
+"""
+PROBED = {"main.py": PROBE, "acme/billing/__init__.py": "NAME = 'billing'"}
+LIKE_A_VENV = {
+    **dict.fromkeys(("function", "child"), "['auth', 'billing', '2.5', True]"),
+    **dict.fromkeys(("module", "python", "script"), "ran"),
+}
+LISTS_FILES = """
+import os
+FOLDER = os.environ["FISSILE_FILES_DIR"]
+def main():
+    walk = os.walk(FOLDER, followlinks=True)
+    paths = sorted(os.path.join(folder, name) for folder, _, names in walk for name in names)
+    return ", ".join(f"{os.path.relpath(it, FOLDER)} {os.path.getsize(it)}" for it in paths)
+"""

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fissile.bus.builds import read_build_log
-from fissile.bus.resources.package import Package
 from fissile.components.builder.build_log import HEAD, STREAMED, TAIL, BuildLog
+from fissile.model.resources.package import Package
+from fissile.storage.builds import read_build_log
 
 pytestmark = pytest.mark.oldest_server
 

@@ -4,13 +4,15 @@ import time
 import pytest
 
 from fissile.bus import layout
-from fissile.bus.archives import Archives, archive_url
-from fissile.bus.plans import Code, Revision
-from fissile.bus.resources.package import Package
 from fissile.components.builder.build_log import BuildLog
 from fissile.components.builder.collector import Collector
 from fissile.components.builder.results import Result, Results
+from fissile.fetcher import layers
+from fissile.model.plans import Code, Revision
+from fissile.model.resources.package import Package
+from fissile.storage.archives import Archives, archive_url
 from tests.builder.projects import Projects, literal, returning
+from tests.support.archives import zip_of
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.oldest_server
@@ -59,6 +61,17 @@ async def test_only_what_nothing_refers_to_is_collected(bus, archives, collect):
     everything = set(digests.values())
     assert await collect(0) == await collect(GRACE - 1) == everything
     assert await collect(2 * GRACE) == everything - {digests["unused"]}
+
+
+async def test_a_layer_stays_for_as_long_as_code_that_names_it(bus, archives, collect):
+    layer = await archives.put_bytes(b"packages")
+    code = await archives.put_bytes(zip_of({layers.MARK + layer: "", layers.CODE: "pass"}))
+    version = Revision(id="1", namespace="default", name="f", code=Code(digest=code))
+    await bus.plans.put(version.key, version)
+    assert await collect(0) == await collect(2 * GRACE) == {layer, code}
+    await bus.plans.delete(version.key)
+    left = [await collect(turn * 2 * GRACE) for turn in (2, 3, 4, 5)]
+    assert left == [{layer, code}, {layer}, {layer}, set()]
 
 
 async def test_the_grace_period_starts_when_the_last_reference_goes(bus, archives, collect):

@@ -28,9 +28,9 @@ def test_requirements_build_with_no_builder_and_come_precompiled(projects):
     projects.wait(name := projects.package(source=literal(PROJECT)))
     assert projects.call(projects.function(name)) == "from a wheel"
     result = zipfile.ZipFile(io.BytesIO(projects.request("GET", f"/v2/packages/{name}/deployment")))
+    assert result.read("main.py").decode() == GREETS
     checked_by_hash = 0b11
-    for module in ("main.py", "greeting/__init__.py"):
-        assert result.read(cache_from_source(module))[4] == checked_by_hash
+    assert result.read(cache_from_source("greeting/__init__.py"))[4] == checked_by_hash
 
 
 @pytest.mark.parametrize("command", ["build", "/build"])
@@ -142,7 +142,7 @@ def test_a_command_that_cannot_run_says_why(projects, command, message):
 
 def test_a_missing_requirement_is_named(projects):
     source = literal(PROJECT | {"requirements.txt": "not-a-wheel-here"})
-    assert "No matching distribution found for not-a-wheel-here" in projects.failure(source=source)
+    assert "not-a-wheel-here was not found" in projects.failure(source=source)
 
 
 def test_a_language_with_no_default_build_asks_for_a_command(projects):

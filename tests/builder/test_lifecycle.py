@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from fissile.bus.bus import Bus, BusSettings
-from fissile.bus.record import Record
-from fissile.bus.tasks import stop
 from fissile.components.builder.component import Settings, run
+from fissile.model.record import Record
+from fissile.service.tasks import stop
 from tests.builder.projects import COPY, Gate, Projects, is_running, returning, scripted
 from tests.support.waiting import eventually, until
 

@@ -1,13 +1,13 @@
 import asyncio
 
-from fissile.bus.kv import Mirror
-from fissile.bus.plans import Code
-from fissile.bus.tasks import stop
+from fissile.bus.kv import WatchCache
+from fissile.model.plans import Code
+from fissile.service.tasks import stop
 
 
 async def test_a_packed_mirror_gives_every_value_and_every_former_one(bus):
     changes = []
-    mirror = Mirror(
+    mirror = WatchCache(
         bus.plans,
         "packed.*",
         lambda _, data: Code.model_validate_json(data),

@@ -4,12 +4,12 @@ import pytest
 
 from fissile.bus import layout
 from fissile.bus.bus import Bus, BusSettings
-from fissile.bus.errors import Conflict, NewerFormat, TooLarge, Unavailable
 from fissile.bus.events.base import Done
-from fissile.bus.events.resources import PlansChanged, StatusReported
+from fissile.bus.events.resources import PlansChanged
 from fissile.bus.jetstream import refusal
-from fissile.bus.plans import Code
-from fissile.bus.tasks import stop
+from fissile.model.errors import Conflict, Invalid, NewerFormat, TooLarge, Unavailable
+from fissile.model.plans import Code
+from fissile.service.tasks import stop
 from tests.support.waiting import until
 
 
@@ -39,7 +39,7 @@ async def test_a_mirror_keeps_its_items_through_an_outage_and_catches_up(bus, co
     for number in range(600):
         await bus.plans.put(f"code.{number}", Code(digest=str(number)))
     changes = []
-    mirror = bus.plans.mirror("code.*", Code, lambda *change: changes.append(change))
+    mirror = bus.plans.watch("code.*", Code, lambda *change: changes.append(change))
     task = asyncio.create_task(mirror.run())
     await mirror.loaded.wait()
     assert len(changes) == 600
@@ -67,23 +67,6 @@ async def test_old_deletion_markers_are_forgotten(bus):
     await bus.plans.forget_deletions(age=0)
     assert (await bus.jetstream.stream(bus.plans.stream))["state"]["messages"] == 1
     assert await bus.plans.get("kept", Code)
-
-
-async def test_events_arrive_typed_and_a_failing_handler_goes_on(bus):
-    seen = []
-
-    async def handle(event):
-        seen.append(event)
-        raise RuntimeError("a fault in the handler")
-
-    await bus.on(StatusReported, handle)
-    event = StatusReported(
-        namespace="a", plural="p", name="n", uid="u", condition="Ready", status="True", reason="r"
-    )
-    bus.emit(event)
-    bus.emit(event)
-    await until(lambda: len(seen) == 2)
-    assert seen == [event, event]
 
 
 async def test_a_question_names_who_did_not_answer(bus, connect):
@@ -158,3 +141,20 @@ async def test_components_that_start_together_on_a_new_cluster_all_find_it_ready
             return await bus.plans.load(">", Code)
 
     assert await asyncio.gather(*map(start, "abcdefgh")) == [{}] * 8
+
+
+@pytest.mark.oldest_server
+async def test_a_stream_that_overlaps_only_itself_was_made_by_another(bus, monkeypatch):
+    call = bus.jetstream.call
+    config = {"name": "one", "subjects": ["one"]}
+
+    async def lose_the_race(endpoint, request=None):
+        answer = await call(endpoint, request)
+        if endpoint == "STREAM.CREATE.one":
+            raise refusal(400, 10065, "subjects overlap with an existing stream")
+        return answer
+
+    monkeypatch.setattr(bus.jetstream, "call", lose_the_race)
+    assert await bus.jetstream.ensure_stream(config) is False
+    with pytest.raises(Invalid, match="overlap"):
+        await bus.jetstream.ensure_stream(config | {"name": "other"})

@@ -5,12 +5,12 @@ import pytest
 
 from fissile.bus import layout
 from fissile.bus.bus import Bus, BusSettings
-from fissile.bus.envelope import FACTS, Envelope
-from fissile.bus.errors import Full, Invalid
-from fissile.bus.lanes.consumers import Lanes
-from fissile.bus.names import check_topic, topic_matches
-from fissile.bus.plans import Source
-from fissile.bus.topics import Topics, TopicSettings, topic_stream, topic_subject
+from fissile.model.envelope import FACTS, Envelope
+from fissile.model.errors import Full, Invalid
+from fissile.model.names import check_topic, topic_matches
+from fissile.model.plans import Source
+from fissile.storage.lanes.consumers import Lanes
+from fissile.storage.topics import Topics, TopicSettings, topic_stream, topic_subject
 from tests.support.nats import NatsServer
 
 
@@ -52,16 +52,16 @@ async def test_a_large_body_goes_through_one_blob_even_when_sent_twice(bus):
     assert not (await topics.publish("a", Envelope(body, id="one"))).duplicate
     assert (await topics.publish("a", Envelope(body, id="one"))).duplicate
     [stored] = await stored_in(bus, "a")
-    assert await topics.post.body(topics.post.unpack(stored)) == body
+    assert await topics.envelopes.body(topics.envelopes.unpack(stored)) == body
     assert (await bus.jetstream.stream(layout.BLOBS))["state"]["bytes"] < 21 << 20
 
 
 async def test_facts_count_only_on_the_subject_that_they_were_sealed_for(bus):
-    headers = Envelope(blob="secret", depth=3).pack("topics.a", bus.seal)
-    assert Envelope.unpack("topics.a", headers, b"", bus.seal).blob == "secret"
-    assert Envelope.unpack("topics.b", headers, b"", bus.seal) == Envelope()
+    headers = Envelope(blob="secret", depth=3).pack("topics.a", bus.signer)
+    assert Envelope.unpack("topics.a", headers, b"", bus.signer).blob == "secret"
+    assert Envelope.unpack("topics.b", headers, b"", bus.signer) == Envelope()
     altered = {FACTS: headers[FACTS].replace("secret", "other")}
-    assert Envelope.unpack("topics.a", altered, b"", bus.seal) == Envelope()
+    assert Envelope.unpack("topics.a", altered, b"", bus.signer) == Envelope()
 
 
 async def test_a_full_topic_keeps_unsettled_events_and_refuses_new_ones(bus):
@@ -95,5 +95,23 @@ async def test_a_server_with_little_room_still_has_some_for_topics(nats_program,
         async with Bus.connect(BusSettings(nats_url=server.url)) as bus:
             for number in range(5):
                 assert (await Topics(bus).publish(f"t{number}", Envelope(b"x"))).sequence == 1
+    finally:
+        server.kill()
+
+
+async def test_an_upgrade_adds_its_streams_to_a_server_whose_room_is_all_set_aside(
+    nats_program, tmp_path
+):
+    server = NatsServer(nats_program, tmp_path)
+    server.room = "2G"
+    server.start()
+    try:
+        async with Bus.connect(BusSettings(nats_url=server.url)) as bus:
+            await bus.jetstream.call(f"STREAM.DELETE.{layout.JOURNALS}")
+            with pytest.raises(Full):  # noqa: PT012
+                for number in range(100):
+                    await Topics(bus).publish(f"t{number}", Envelope(b"x"))
+        async with Bus.connect(BusSettings(nats_url=server.url)) as bus:
+            assert await bus.jetstream.stream(layout.JOURNALS)
     finally:
         server.kill()

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from nats.protocol.parser import Parser
 
-from fissile.bus.errors import Invalid
 from fissile.bus.wire import Message, Wire, frame, read_headers, write_headers
+from fissile.model.errors import Invalid, Unavailable
 from tests.support.waiting import until
 
 FRAMES = (
@@ -25,7 +25,7 @@ class Connection:
         self._ps = Parser(self)
         self.others = []
 
-    async def subscribe(self, subject):
+    async def subscribe(self, subject, cb):
         return SimpleNamespace(_id=1)
 
     async def _process_ping(self):
@@ -41,7 +41,7 @@ def test_frames_are_read_alike_however_they_are_cut(cuts):
     connection, heard = Connection(), []
 
     async def read():
-        wire = Wire(connection)
+        wire = Wire(connection, own_parser=True)
         await wire.tap("a", heard.append)
         for start, end in zip([0, *sorted(cuts)], [*sorted(cuts), None], strict=True):
             await wire.parse(FRAMES[start:end])
@@ -57,7 +57,7 @@ def test_frames_are_read_alike_however_they_are_cut(cuts):
 
 
 async def test_half_a_frame_is_forgotten_with_its_connection():
-    wire, heard = Wire(Connection()), []
+    wire, heard = Wire(Connection(), own_parser=True), []
     await wire.tap("a", heard.append)
     await wire.parse(b"MSG a 1 100\r\npart")
     wire.reset()
@@ -81,6 +81,32 @@ async def test_messages_cross_a_real_server_and_a_failing_handler_stops_none(bus
         Message("wire.test", "", "", {"Name": "é  Forged: yes"}, large),
         Message("wire.test", "r", "", {}, b""),
     ]
+
+
+async def test_messages_keep_their_order_when_the_socket_fills_up(bus, nats_server):
+    heard, large = [], bytes(500_000)
+    await bus.wire.tap("wire.*", lambda message: heard.append(message.subject))
+    await bus.connection.flush()
+    subjects = [f"wire.{number}" for number in range(60)]
+    assert bus.wire.try_send([])
+    nats_server.freeze()
+    for number, subject in enumerate(subjects):
+        bus.writer.post(subject, b"" if number % 2 else large)
+        await asyncio.sleep(0)
+    assert not bus.wire.try_send([])
+    nats_server.thaw()
+    await until(lambda: len(heard) == len(subjects))
+    assert heard == subjects
+
+
+async def test_a_request_that_gets_no_answer_fails(bus, monkeypatch):
+    monkeypatch.setattr("fissile.bus.writer.TIMEOUT", 0.01)
+    await bus.wire.tap("wire.silent", lambda _: None)
+    await bus.connection.flush()
+    # The second finds the writer with no timer.
+    for _ in range(2):
+        with pytest.raises(Unavailable, match="no answer"):
+            await asyncio.wait_for(bus.writer.request("wire.silent", b""), 30)
 
 
 @pytest.mark.parametrize("subject", ["", "a b", "a\r\nPUB b 0"])

@@ -72,7 +72,7 @@ def test_an_exit_fails_its_own_call_once_and_no_other(flow):
     assert flow.journal() == [*"01234"]
 
 
-def test_calls_sent_ahead_of_a_slow_one_move_on_and_run_once(flow, threads):
+def test_calls_pipelined_behind_a_slow_one_move_on_and_run_once(flow, threads):
     flow.function("if text():\n    note(text())\n    wait_for('go')\nreturn 'ok'")
     with load(flow) as answers:
         slow = [threads.submit(flow.call, str(number)) for number in range(30)]

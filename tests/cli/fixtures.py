@@ -57,6 +57,10 @@ class Cli:
     def json(self, line):
         return json.loads(self(f"{line} -o json").out)
 
+    def save(self, name, text):
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text)
+
     def function(self, name, code=ECHO, flags=""):
         Path(f"{name}.py").write_text(code)
         return self(f"fn create --name {name} --env python --code {name}.py {flags}")
@@ -72,7 +76,7 @@ def offline(capsysbinary, monkeypatch, tmp_path):
     return Cli(capsysbinary)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def cli_platform(nats_program, tmp_path_factory):
     with Platform(tmp_path_factory.mktemp("cli"), "--nats-server", nats_program) as platform:
         yield platform

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import pytest
 
-from fissile.bus.errors import Invalid
 from fissile.client import Client
 from fissile.client.packing import pack
+from fissile.model.errors import Invalid
 
 HELLO = "def main():\n    return 'hello'\n"
 

@@ -8,21 +8,22 @@ from pathlib import Path
 import pytest
 import yaml
 
-from fissile.bus.resources.archive import INLINE_LIMIT, STORE_PREFIX
-from fissile.bus.resources.delivery import DEFAULT_ATTEMPTS
-from fissile.bus.resources.kinds import BY_KIND
-from fissile.cli import columns, reference
+from fissile.cli import reference
 from fissile.cli.groups import Command, Group, Unsupported
 from fissile.client import archives, packing
-from fissile.client.kinds import COLLECTIONS
+from fissile.model.resources.archive import INLINE_LIMIT, STORE_PREFIX
+from fissile.model.resources.delivery import Retry
+from fissile.model.resources.methods import METHODS
 
 COMMANDS = list(reference.walk())
 OURS = [(path, command) for path, _, command in COMMANDS if isinstance(command, Command)]
 
 
 def test_the_reference_page_is_current():
-    page = (Path(__file__).parents[2] / "docs/cli.md").read_text(encoding="utf-8")
-    assert page == reference.rewritten(page), "run python -m fissile.cli.reference docs/cli.md"
+    page = (Path(__file__).parents[2] / "docs/reference/cli.md").read_text(encoding="utf-8")
+    assert page == reference.rewritten(page), (
+        "run python -m fissile.cli.reference docs/reference/cli.md"
+    )
 
 
 def test_every_help_has_an_example(offline):
@@ -50,9 +51,7 @@ def test_no_command_has_one_spelling_for_two_flags():
 
 
 def test_the_light_copies_of_the_models_facts_agree_with_them():
-    assert columns.DEFAULT_RETRIES == DEFAULT_ATTEMPTS - 1
     assert (packing.INLINE_LIMIT, archives.STORE_PREFIX) == (INLINE_LIMIT, STORE_PREFIX)
-    assert list(COLLECTIONS) == list(BY_KIND)
 
 
 @pytest.mark.parametrize(
@@ -97,7 +96,7 @@ def test_a_value_may_look_like_a_flag(offline):
         ("fn list --all-namespaces=maybe", "true or false"),
         ("fn list --fns a --envns b", "different namespaces"),
         ("fn list", "no Fissile server is running"),
-        ("fn tools --name a -f", "`fissile function tools` is not supported"),
+        ("fn run-local --name a -f", "`fissile function run-local` is not supported"),
         ("fn create --name a --env b --oci x", "--oci is not supported"),
         ("fn create --name a --code a.py", "need --env argument"),
         ("fn create --name a --env b", "need --code or --sourcearchive or --deployarchive"),
@@ -110,6 +109,7 @@ def test_a_value_may_look_like_a_flag(offline):
         ("env create --name a --image x --mincpu 9 --maxcpu 3", "--mincpu (9) can not be greater"),
         ("route create --function a", "you need to supply either Prefix or URL/RelativeURL"),
         ("route create --function a --url /a --method GOT", "unsupported HTTP Method 'GOT'"),
+        ("route create --function a --url /a --method GET,POTS", "HTTP Method 'POTS'"),
         ("route create --function a --function b --weight 5 --weight 5 --url /a", "add up to 100"),
         ("route create --function a --url /a --delay 1s", "--delay needs --invocation-mode async"),
         ("mqt create --function a --topic t --resptopic t", "should not equal to response topic"),
@@ -168,3 +168,30 @@ def test_listing_functions_imports_nothing_heavy(cli_platform):
     assert done.stdout.startswith("NAME ENV ")
     assert "click" in imported
     assert not imported & {"pydantic", "nats", "aiohttp", "yaml", "asyncio", "tarfile"}
+
+
+def test_no_help_spells_out_a_default():
+    spelled = re.compile(r"\d\w* (unless given|by default)|By default \d")
+    for path in Path(reference.__file__).parent.rglob("*.py"):
+        assert not spelled.search(path.read_text()), f"{path}: take the number from the code"
+
+
+def test_help_shows_the_attempts_that_an_async_call_gets(offline):
+    shown = " ".join(offline("fn create --help").out.split())
+    assert f"Attempts for an async call: {Retry().max_attempts} unless" in shown
+
+
+@pytest.mark.parametrize(
+    ("flags", "methods"),
+    [
+        ("--method GET,POST", ["GET", "POST"]),
+        ("--method 'put, get' --method GET", ["PUT", "GET"]),
+        ("--method any", list(METHODS)),
+        ("--method '*'", list(METHODS)),
+    ],
+)
+def test_methods_are_listed_with_commas_or_all_at_once(offline, flags, methods):
+    Path("a.py").write_text("def main(): pass")
+    for line in ("route create --function a", "fn create a --env b --code a.py"):
+        *_, route = yaml.safe_load_all(offline(f"{line} --url /a --dry {flags}").out)
+        assert route["spec"]["methods"] == methods

@@ -22,10 +22,14 @@ def edit(file, old, new):
 
 
 @pytest.mark.parametrize(
-    ("language", "suffix", "broken"),
-    [("python", "py", "import os\ndef (\n"), ("node", "js", 'import "os";\nconst = (\n')],
+    ("language", "suffix", "broken", "importing"),
+    [
+        ("python", "py", "import os\ndef (\n", "import helper\n"),
+        ("node", "js", 'import "os";\nconst = (\n', 'import "./helper.js";\n'),
+    ],
+    ids=["python", "node"],
 )
-def test_a_save_is_served_unless_it_is_broken(cli, namespace, language, suffix, broken):
+def test_a_save_is_served_unless_it_is_broken(cli, namespace, language, suffix, broken, importing):
     cli(f"init --name {namespace} --language {language}")
     client, hello = Fissile(namespace=namespace), f"{namespace}-hello"
     with running_dev(".") as dev:
@@ -35,16 +39,23 @@ def test_a_save_is_served_unless_it_is_broken(cli, namespace, language, suffix, 
         client.publish(f"{namespace}.in", "quiet")
         assert client.read(f"{namespace}.out", count=1)[0].text == "QUIET"
 
-        # No function is entered by this file, so the server would take it.
-        Path(f"functions/helper.{suffix}").write_text(broken)
-        dev.expect(rf"error +functions/helper.{suffix}, line 2: the code does not compile")
-        edit(f"functions/hello.{suffix}", "Hello", "Howdy")
-        dev.expect(rf"helper.{suffix}, line 2.*\n.*\n +The last good code keeps running")
+        helper, entry = Path(f"functions/helper.{suffix}"), Path(f"functions/hello.{suffix}")
+        entry.write_text(entry.read_text().replace("Hello", "Howdy") + importing)
+        dev.expect(r"(?s)cannot load its new revision.*helper.*The last good code keeps running")
         assert client.invoke(hello).text == "Hello, world!\n"
 
-        Path(f"functions/helper.{suffix}").unlink()
+        helper.write_text(broken)
+        dev.expect(rf"error .*helper.{suffix}, line 2: the code does not compile")
+        assert client.invoke(hello).text == "Hello, world!\n"
+
+        helper.write_text("\n")
         dev.expect(f"applied package {namespace}-code updated")
         assert client.invoke(hello).text == "Howdy, world!\n"
+
+        if language == "python":
+            Path("functions/Pipfile").write_text("[packages]")
+            dev.expect(f"Warning: package '{namespace}-code': .*Pipfile", "applied package")
+        assert "Build Logs" not in dev.text
 
         edit("specs/hello.yaml", "[GET]", "[GOT]")
         dev.expect(r"error +specs/hello.yaml:\d+: HTTPTrigger")

@@ -183,7 +183,10 @@ def test_dead_letters_are_shown_redriven_and_purged(cli):
     [letter] = cli.json("fn dlq list --name a")
     assert (letter["id"], letter["function"], letter["attempts"]) == (first, "a", 1)
     assert "--limit 0 lists all" in cli("fn dlq list --limit 1").err
-    assert "Last answer:\nno\n" in cli(f"fn dlq show --id {first}").out
+    shown = cli(f"fn dlq show --id {first}")
+    assert "Last answer:\nno\n" in shown.out
+    assert " HTTP/1.1\nHost: " in shown.out
+    assert f"fissile trace {first}" in shown.err
     assert cli(f"fn dlq show {first} -o raw").out == "a!"
     assert cli("fn dlq purge --all -n elsewhere").out == "purged 0 dead-lettered invocation(s)\n"
     assert cli(f"fn dlq purge --id {second}").out == "purged 1 dead-lettered invocation(s)\n"
@@ -204,8 +207,9 @@ def test_wait_and_delete(cli):
     assert cli("fn delete --name a --ignorenotfound")[1:] == (b"", "")
 
 
-def test_a_flag_that_only_sets_a_field_gets_the_servers_warning(cli):
-    assert "spec.state" in cli.function("a", flags="--state --state-ttl 1h").err
+def test_state_is_turned_on_and_off(cli):
+    cli.function("a", flags="--state --state-ttl 1h")
+    assert cli.json("fn get a")["spec"]["state"]["defaultTTL"] == "1h"
     cli("fn update a --state=false")
     assert "state" not in cli.json("fn get a")["spec"]
 

@@ -3,8 +3,8 @@
 import pytest
 import yaml
 
-from fissile.bus.resources.kinds import parse_resource
 from fissile.components.controller.kubernetes.gateways import Backend, exposure_of
+from fissile.model.resources.kinds import parse_resource
 
 WEB = "fn run-container --name my_web --image web:1"
 ROUTE = "route create --name a --function f"

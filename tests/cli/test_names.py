@@ -47,7 +47,7 @@ def test_tab_completes_commands_flags_and_live_names(cli, namespace):
 
 
 def test_tab_is_silent_with_no_server(offline):
-    assert set(completions("fn test ", "workflow li").values()) == {""}
+    assert set(completions("fn test ", "tenant li").values()) == {""}
 
 
 def test_a_mistyped_name_suggests_the_nearest(cli, namespace):
@@ -62,4 +62,6 @@ def test_a_mistyped_name_suggests_the_nearest(cli, namespace):
     }.items():
         assert cli.error(line).endswith(f"\nDid you mean '{meant}'?\n"), line
     assert "Did you mean" not in cli.error("fn test unlike")
+    outside = f"mqt create --function greet --mqtype mqtt --topic + --resptopic {namespace}.word"
+    assert cli.error(outside).endswith("name another topic\n")
     assert "Did you mean" not in cli.error("fn create --name greet --env python --code greet.py")

@@ -87,3 +87,12 @@ def test_entries_reach_a_function_exactly_and_an_update_keeps_the_others(cli):
     assert cli.json("secret get s")["data"] == {"key.der": None, "pass": None}
     assert "hunter2" not in cli.error("secret update s --from-literal hunter2")
     assert "given twice" in cli.error("secret update s --from-literal a=1 --from-literal a=2")
+
+
+def test_a_function_from_a_source_waits_for_its_build_or_says_that_it_did_not(cli):
+    Path("main.py").write_text(HELLO)
+    Path("build.sh").write_text("#!/bin/sh\necho no compiler here\nexit 1\n")
+    failed = cli.run("fn create a --env python --src '*' --buildcmd ./build.sh --wait")
+    assert (failed.status, "no compiler here" in failed.out) == (1, True)
+    Path("build.sh").write_text('#!/bin/sh\ncp -r "$SRC_PKG" "$DEPLOY_PKG"\n')
+    assert "--wait tells whether" in cli("fn update a --src '*'").err

@@ -1,12 +1,12 @@
 """The pytest plug-in, as a user's project meets it."""
 
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
 
-PAGE = (Path(__file__).parents[2] / "docs/client.md").read_text()
+from tests.support.guide import Guide
+
 MORE = """\
 import pytest
 
@@ -35,7 +35,7 @@ def test_fails(fissile):
 def test_a_new_project_and_the_docs_examples_pass_on_an_empty_fissile(offline, nats_program):
     offline("init --name shop")
     Path("tests/test_more.py").write_text(MORE)
-    program, test = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
+    program, test = Guide("client").block("Fissile("), Guide("testing").block("apply_specs")
     Path("tests/test_page.py").write_text(f"{test}\ndef test_program(fissile): exec({program!r})")
     # Were it used, the tests would fail: nothing listens there.
     variables = {"FISSION_URL": "127.0.0.1:1", "FISSILE_NATS_SERVER": nats_program}

@@ -90,7 +90,7 @@ def test_a_failed_build_is_raised_with_its_log(client, cli, namespace):
     code = Path("specs/code.yaml")
     failing = "  buildcmd: ./build.sh\n  source:\n"
     Path("functions/build.sh").write_text("#!/bin/sh\necho no luck; exit 3\n")
-    code.write_text(code.read_text().replace("  deployment:\n", failing))
+    code.write_text(code.read_text().replace("  source:\n", failing))
     with pytest.raises(FissileError, match=r"(?s)build of package .* failed.*no luck"):
         client.apply_specs()
 

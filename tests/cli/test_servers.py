@@ -8,8 +8,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from fissile.bus.errors import Conflict, NotFound
 from fissile.client import Client
+from fissile.model.errors import Conflict, NotFound
 
 
 @pytest.fixture

@@ -39,6 +39,39 @@ def on_terminal(platform, *arguments):
     return shown.decode().replace("\r\n", "\n")
 
 
+def test_lists_fit_a_terminal_and_keep_their_columns_for_scripts(cli, cli_platform, namespace):
+    long = "a-name-that-goes-on-and-on-for-fifty-five-characters-01"
+    for name, url in (("brief", "/brief"), (long, f"/{long}")):
+        cli.function(name)
+        cli(f"route create --name {name} --function {name} --url {url}")
+    cli(f"mqt create --name {long} --function {long} --topic {long}")
+    cli("mqt create --name brief --function brief --topic brief.in")
+    cli("mqt pause --name brief")
+    cli("topic publish brief.in --data 1")
+    cli("fn test --name brief")
+
+    here = ("-n", namespace)
+
+    def rows(*arguments):
+        lines = on_terminal(cli_platform, *arguments).splitlines()
+        assert max(map(len, lines)) <= 120
+        return {line.split()[0]: line.split()[1:] for line in lines}
+
+    functions, triggers = rows("fn", "list", *here), rows("mqt", "list", *here)
+    assert functions["NAME"] == ["ENV", "STATUS", "INSTANCES", "TRIGGERS", "AGE"]
+    assert functions["brief"][:-1] == ["python", "Ready", "1", "/brief,", "brief.in"]
+    assert triggers["NAME"] == ["TOPIC", "FUNCTION", "STATUS", "BACKLOG", "DEAD"]
+    assert triggers["brief"] == ["brief.in", "brief", "Paused", "1", "0"]
+    assert triggers[long][0].endswith("...")
+    assert long in rows("route", "list", *here)
+    assert long in rows("topic", "list")
+    assert rows("pkg", "list", "-A")["NAMESPACE"] == ["NAME", "BUILD", "ENV", "AGE"]
+
+    piped = cli("mqt list").out.splitlines()[0].split()
+    assert piped[:3] == ["NAME", "FUNCTION_NAME", "MESSAGE_QUEUE_TYPE"]
+    assert on_terminal(cli_platform, "mqt", "list", "-o", "wide").split()[: len(piped)] == piped
+
+
 def test_a_topics_life(cli):
     assert cli("topic create life --retention 2d --size 1MiB").out == "topic 'life' created\n"
     cli("topic update --name life --duplicate-window 5m")
@@ -47,6 +80,7 @@ def test_a_topics_life(cli):
         "size": 2**20,
         "replicas": 1,
         "duplicate_window": 300,
+        "cloudevents": False,
     }
     assert ["life", "0", "0B", "1MiB", "2d", "1"] in map(
         str.split, cli("topic list").out.splitlines()
@@ -126,3 +160,22 @@ def test_a_large_upload_draws_progress_on_a_terminal_and_is_not_repeated(
     assert "] 100% of 0.7 MiB\n" in on_terminal(cli_platform, "fn", "create", "a", *flags)
     assert on_terminal(cli_platform, "fn", "create", "b", *flags) == "function 'b' created\n"
     assert cli("fn test b").out == "large"
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [b"\xef\xbb\xbfa\r\n\xc3\xa9\r\n", b"\xef\xbb\xbfa\n\xef\xbb\xbf\xc3\xa9", b"a\r\xc3\xa9\r"],
+)
+def test_lines_are_the_same_however_the_file_was_saved(cli, namespace, saved):
+    Path("lines").write_bytes(saved)
+    cli(f"topic publish {namespace} --lines lines")
+    assert cli(f"topic read {namespace} --from-start").out == "a\né\n"
+
+
+@pytest.mark.parametrize("text", ["a\nb\n", "hello", "\ufeff語\n"])
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+def test_lines_in_a_wide_encoding_are_refused_by_its_name(cli, namespace, encoding, text):
+    Path("lines").write_bytes(text.encode(encoding))
+    said = cli.error(f"topic publish {namespace} --lines lines")
+    assert f"in {encoding[:6].upper()}; save them as UTF-8" in said
+    assert cli.json(f"topic info {namespace}")["events"] == 0

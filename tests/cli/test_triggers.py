@@ -33,7 +33,7 @@ def test_a_route_keeps_what_an_update_does_not_name(cli):
                 "functionref": {"functionweights": {"a": None, "b": 99, "c": 1}}
             },
             "--function a": {"functionref": {"type": "name", "name": "a", "functionweights": None}},
-            "--delay '' --invocation-mode sync": {"delay": None, "invocationMode": None},
+            "--delay '' --invocation-mode sync": {"delay": None, "invocationMode": "sync"},
         },
     )
 

@@ -1,4 +1,4 @@
-"""What every runtime does. docs/languages.md says how to run this against one of your own."""
+"""What every runtime does. docs/reference/runtimes.md says how to run this against your own."""
 
 import http.client
 import json
@@ -126,6 +126,17 @@ def test_method_path_query_and_headers_arrive(probe, method):
     note = "$(a) 'b' \"c\"; d"
     reply = probe("request", headers={"X-Note": note}, method=method, subpath="a/b?c=d%20e")
     assert reply.text == f"{method} /a/b?c=d%20e {note}"
+
+
+def test_a_route_parameter_with_an_underscore_arrives_and_cannot_be_forged(shop, subject):
+    shop.route(subject.name, f"--url=/{subject.name}/{{user_id}}")
+    headers = {
+        "X-Probe": "parameter",
+        "X-Fission-Params-User_id": "a",
+        "X_Fission_Params_User_Id": "b",
+    }
+    router = urlsplit(shop.platform.router).netloc
+    assert ask(router, "GET", f"/{subject.name}/7", headers=headers) == (200, b"7")
 
 
 @pytest.mark.parametrize(("method", "path"), [("GET", "healthz"), ("POST", "v2/specialize")])

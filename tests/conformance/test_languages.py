@@ -14,9 +14,9 @@ from urllib.request import Request, urlopen
 
 import pytest
 
-from fissile.bus.errors import Invalid
 from fissile.executor.backends.process.runtimes import runtime_for
 from fissile.executor.backends.protocol import Template
+from fissile.model.errors import Invalid
 from tests.conformance.registry import private_registry
 from tests.conformance.workshop import PATIENCE, ROOT, need_toolchain
 
@@ -171,12 +171,15 @@ def test_node_builds_from_a_private_registry_and_names_a_wrong_entry_point(shop,
     shop.deploy("npm-export", "private", "--pkg", package, "--entrypoint", "app.walk")
     assert "exports no function 'walk' (it exports: run)" in shop.call("npm-export").text
     shop.deploy("npm-file", "private", "--pkg", package, "--entrypoint", "ap")
-    assert "has no ap.js, .mjs or .cjs (it holds: .npmrc, app.js," in shop.call("npm-file").text
+    assert (
+        "has no ap.js, .mjs, .cjs or .ts (it holds: .npmrc, app.js," in shop.call("npm-file").text
+    )
 
 
 @pytest.mark.parametrize("first_line", ["module.exports = () => 1;", "export default () => 1;"])
 def test_node_shows_where_a_syntax_error_is(shop, lone, first_line):
-    assert "bad.js:2" in shop.call(lone("node", "bad.js", f"{first_line}\nlet = = 1;\n")).text
+    name = lone("node", "bad.js", f"{first_line}\nlet = = 1;\n", "--no-check")
+    assert "bad.js:2" in shop.call(name).text
 
 
 @pytest.mark.parametrize(
@@ -192,7 +195,7 @@ def test_node_shows_where_a_syntax_error_is(shop, lone, first_line):
 def test_a_compile_error_is_in_the_build_log(shop, request, language, filename, code, place):
     name = f"broken-{request.node.callspec.id}"
     source = shop.write(name, {filename: code, "README": "notes"})
-    assert place in shop.failed_build(name, language, "--src", source)
+    assert place in shop.failed_build(name, language, "--src", source, "--no-check")
 
 
 def test_go_serves_each_kind_of_handler_from_an_old_module_with_vendored_code(shop):

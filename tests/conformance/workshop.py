@@ -7,6 +7,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import pytest
+from websockets.sync.client import connect
 
 from fissile.cli import run
 from fissile.client import Client
@@ -89,6 +90,20 @@ class Workshop:
         headers = list((headers or {}).items())
         with self.client.invoke(name, body=body, headers=headers, **options) as answer:
             return Reply(answer.status, answer.read(), answer.header)
+
+    def route(self, function, path):
+        """Returns its URL. `path` is a --url or a --prefix flag."""
+        methods = [f"--method={method}" for method in ("GET", "POST", "PUT")]
+        self.cli("route", "create", "--function", function, path, *methods)
+        return self.platform.router + path.partition("=")[2]
+
+    def connect(self, path, **options):
+        url = self.platform.router.replace("http", "ws", 1) + path
+        return connect(url, open_timeout=PATIENCE, proxy=None, **options)
+
+    def read(self, topic, count=1):
+        reading = ("topic", "read", topic, "--from-start", f"--count={count}", "--timeout=60s")
+        return self.platform.cli(*reading).stdout.splitlines()
 
     def log(self, name=None):
         pods = [pod["id"] for pod in self.client.pods("Function", name)] if name else ["*"]

@@ -8,16 +8,20 @@ from fissile.client import Client
 from tests.console.visitor import Visitor
 
 expect.set_options(timeout=30_000)
+# To emulate one takes more CPU than the pages do.
+_WITHOUT_GPU = ["--disable-gpu", "--disable-software-rasterizer"]
 
 
 # Not for the whole session: while it is open, Playwright holds this thread's event loop.
 @pytest.fixture(scope="module")
 def browser():
-    program = os.environ.get("FISSILE_TEST_CHROMIUM") or shutil.which("chromium")
+    # The shell is Chromium without a window's own controls, which cost a second in each context.
+    found = shutil.which("chromium-headless-shell") or shutil.which("chromium")
+    program = os.environ.get("FISSILE_TEST_CHROMIUM") or found
     if not program:
         pytest.skip("install chromium, or set FISSILE_TEST_CHROMIUM")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
+        yield playwright.chromium.launch(executable_path=program, args=_WITHOUT_GPU)
 
 
 @pytest.fixture
@@ -42,8 +46,12 @@ def user(regular):
     """Signed in, at the map. A message in the browser's own console fails the test."""
     regular.open("")
     yield regular
+    if regular.page.evaluate("localStorage.getItem('fissile.namespace')"):
+        regular.field("Show namespace").select_option("")
     # A page that reads nothing, so what the next test sets up cannot disturb it.
     regular.open("nowhere")
+    if regular.dialog.count():
+        regular.page.reload()
     assert regular.take_errors() == []
 
 

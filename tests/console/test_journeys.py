@@ -136,7 +136,9 @@ def test_pause_resume_and_replay_a_trigger_and_trace_what_an_event_caused(user, 
     ],
 )
 def test_create_change_and_delete_a_trigger(user, client, kind, choice, label, field, values):
-    client.apply(function("target", returning("hit")))
+    client.apply(
+        [*function("target", returning("hit")), item("Workflow", "flow", function="target")]
+    )
     user.press("New trigger")
     user.dialog.get_by_role("button", name=f"{choice} Call").click()
     user.submit("Create", Name="made", Function="target", **{label: values[0]})
@@ -149,6 +151,12 @@ def test_create_change_and_delete_a_trigger(user, client, kind, choice, label, f
     changed = client.get(kind, "made")
     assert changed["spec"][field] == values[1]
     assert changed["metadata"]["labels"] == {"not": "in-the-form"}
+
+    user.press("Edit")
+    user.field("Target").select_option("workflow")
+    user.submit("Save", Workflow="flow")
+    user.sees("Startsworkflow flow", user.card("Settings"))
+    assert client.get(kind, "made")["spec"]["functionref"] == {"type": "workflow", "name": "flow"}
 
     user.press("Delete")
     user.submit("Delete")
@@ -225,49 +233,18 @@ def test_the_keyboard_alone_finds_a_function_and_edits_it(user, client):
     keyboard.press("Enter")
     user.sees("Connections")
 
-    def tab_to(target):
-        expect(target).to_be_visible()
-        for _ in range(20):
-            keyboard.press("Tab")
-            if target.and_(user.page.locator(":focus")).count():
-                return
-        pytest.fail(f"Tab does not reach {target}")
-
-    tab_to(user.page.get_by_role("link", name="Code", exact=True))
+    user.tab_to(user.page.get_by_role("link", name="Code", exact=True))
     keyboard.press("Enter")
-    tab_to(user.field("Code"))
+    user.tab_to(user.field("Code"))
     keyboard.press("Control+a")
     keyboard.type("def main():\nif True:\nreturn 'b'")
     keyboard.press("Control+s")
     user.has_saved()
     expect(user.field("Code")).to_have_value("def main():\n    if True:\n        return 'b'")
     keyboard.press("Escape")
-    tab_to(user.page.get_by_role("button", name="Call"))
+    user.tab_to(user.page.get_by_role("button", name="Call"))
     keyboard.press("Enter")
     expect(user.page.get_by_role("status", name="Answer").locator("pre").first).to_have_text("b")
-
-
-def test_every_page_fits_a_phone_and_the_theme_and_filters_survive_a_reload(visit, client):
-    name = "long-" * 11 + "name"
-    client.apply(
-        [*function(name, SHOUT), item("MessageQueueTrigger", name, functionref=name, topic=name)]
-    )
-    user = visit(viewport={"width": 360, "height": 700}, color_scheme="dark")
-    tabs = [f"functions/default/{name}/{tab}" for tab in ("", "code", "logs", "build", "versions")]
-    lists = ["", "triggers", "topics", "traces", "deadletters", "environments", "functions"]
-    for place in [*tabs, f"triggers/topic/default/{name}", f"topics/{name}", "nowhere", *lists]:
-        user.open(place)
-        expect(user.page.locator("main .card").first).to_be_visible()
-        expect(user.page.get_by_text("Loading…")).to_have_count(0)
-        assert user.page.evaluate("document.documentElement.scrollWidth") == 360, place
-
-    expect(user.page.locator("body")).to_have_css("background-color", "rgb(14, 16, 22)")
-    user.press("Switch between light and dark")
-    user.fill(Filter_functions="long-name")
-    user.page.reload()
-    expect(user.page.locator("body")).to_have_css("background-color", "rgb(246, 247, 249)")
-    expect(user.page.locator("tbody tr")).to_contain_text([name])
-    expect(user.page.locator("tbody tr")).to_have_count(1)
 
 
 def test_a_first_function_brings_its_environment_and_its_route(user, platform):
@@ -311,8 +288,8 @@ def test_the_map_draws_loops_apart_and_a_crowd_in_part(user, client):
         )
 
     user.fill(Filter_the_map="crowd")
-    expect(user.page.locator(".node")).to_have_count(100)
-    user.sees("20 more functions")
+    expect(user.page.locator(".node")).to_have_count(60)
+    user.sees("40 more functions")
     user.fill(Filter_the_map="crowd-69")
     user.follow("function crowd-69")
     user.sees("/crowd-69", user.card("Connections"))

@@ -2,13 +2,16 @@
 
 import asyncio
 import io
+import re
 import tarfile
 import zipfile
 
 import pytest
 
+from fissile.components.controller import editing
 from fissile.components.controller.console import codes
 from fissile.components.controller.console.guards import Guard
+from fissile.model.resources.environment import EnvironmentSpec
 from tests.controller.harness import TOKEN, controller, environment, function, package, zipped
 
 FILES = "/v2/packages/hello/files"
@@ -51,6 +54,11 @@ async def test_the_files_need_no_token_and_nothing_else_is_served(api):
     assert "default-src 'none'" in page.headers["Content-Security-Policy"]
     again = await api.get("/console", headers={"If-None-Match": page.headers["ETag"]})
     assert again.status == 304
+    [script] = re.findall(r'<script[^>]* src="([^"]+)"', page.text)
+    assert f'rel="modulepreload" href="{script.replace("main", "core/api")}"' in page.text
+    for path, keeping in ((script, "immutable"), ("v-0/main.js", "no-cache"), ("", "no-cache")):
+        answer = await api.get(f"/console/{path}", headers=ANONYMOUS)
+        assert (answer.status, keeping in answer.headers["Cache-Control"]) == (200, True), path
     for path in ("/console/site.py", "/console/..%2Fsite.py", "/console/%2Fetc%2Fpasswd"):
         assert (await api.get(path, headers=ANONYMOUS)).status == 404, path
     assert (await api.get("/console-x", headers=ANONYMOUS)).status == 401
@@ -131,6 +139,18 @@ async def test_an_edit_that_is_refused_changes_nothing(api):
     ]:
         answer = await api.patch(FILES, {"version": before["version"], "files": files})
         assert (answer.status, cause in answer.text) == (status, True), answer.text
+    for change, status, cause in [
+        *(
+            ({"add": {it: ""}}, 400, "no path")
+            for it in ("../a", "/a", "a/", "a\\b", "", "a" * 256)
+        ),
+        *(({"add": {it: ""}}, 400, "in the way") for it in ("main.py", "main.py/a")),
+        ({"add": {"a/b": "", "a": ""}}, 400, "in the way"),
+        ({"remove": ["main.py"]}, 400, "every file"),
+        ({"remove": ["other.py"]}, 404, "no file"),
+    ]:
+        answer = await api.patch(FILES, {"version": before["version"], **change})
+        assert (answer.status, cause in answer.text) == (status, True), answer.text
     assert await api.read(f"{FILES}?path=main.py") == before
 
     edits = ({"version": before["version"], "files": {"main.py": f"x = {n}"}} for n in range(4))
@@ -149,3 +169,36 @@ async def test_an_edit_to_a_source_builds_it_again_and_a_repository_is_not_edite
     assert (await api.read("/v2/packages/hello"))["status"]["buildstatus"] == "pending"
     far = await api.get("/v2/packages/far/files")
     assert (far.status, "kept elsewhere" in far.text) == (404, True)
+
+
+@pytest.mark.parametrize(
+    ("language", "entrypoint", "lone_name", "entry"),
+    [
+        ("python", "", "hello.py", "main.py"),
+        ("python", "shop.cart.total", "hello.py", "shop/cart.py"),
+        ("python", "web:app", "hello.py", "web.py"),
+        ("node", "", "hello.mjs", "index.mjs"),
+        ("node", "cart.total", "hello.js", "cart.js"),
+        ("go", "Total", "cart.go", "cart.go"),
+        ("binary", "run.sh", "hello.sh", "run.sh"),
+    ],
+)
+def test_a_single_file_that_gains_company_is_still_where_its_function_starts(
+    tmp_path, language, entrypoint, lone_name, entry
+):
+    spec = EnvironmentSpec.model_validate({"runtime": {"language": language}})
+    lone, result = tmp_path / "lone", tmp_path / "result"
+    lone.write_text("func Total() {}")
+    name = editing.packaged_name(lone_name, spec, entrypoint)
+    others = dict.fromkeys(("a.py", "a.js", "a.go"), "func Totals() {}")
+    editing.rewrite(lone, name, editing.Edits(added=others), result)
+    assert editing.entry_file(result, spec, entrypoint) == entry
+    assert editing.read_text(result, entry) == "func Total() {}"
+
+
+async def test_code_that_gains_a_list_of_dependencies_is_built(api):
+    await api.apply(environment(), package(), function())
+    edit = {"version": (await api.read(FILES))["version"], "add": {"requirements.txt": "idna"}}
+    assert (await api.patch(FILES, edit)).status == 200
+    assert (await api.read(FILES))["paths"] == ["main.py", "requirements.txt"]
+    assert (await api.read("/v2/packages/hello"))["status"]["buildstatus"] == "pending"

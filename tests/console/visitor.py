@@ -1,9 +1,14 @@
 """Someone who uses the console, finding things by their roles and labels."""
 
+from contextlib import suppress
+
 from playwright.sync_api import expect
 
 from fissile.client import Client
-from tests.controller.harness import literal, manifest
+from tests.controller.harness import literal, manifest, zipped
+from tests.support.waiting import eventually
+
+MARKUP = "<img src=x onerror=alert(1)></pre><script>alert(2)</script><b id=injected>&amp;"
 
 
 class Visitor:
@@ -72,11 +77,39 @@ class Visitor:
         self.press("Save")
         self.has_saved()
 
+    def tab_to(self, target, most=40):
+        expect(target).to_be_visible()
+        for _ in range(most):
+            self.page.keyboard.press("Tab")
+            if target.and_(self.page.locator(":focus")).count():
+                return
+        raise AssertionError(f"Tab does not reach {target}")
+
+    def row(self, text):
+        return self.page.locator("tbody tr, .problems li").filter(has_text=text)
+
     def has_saved(self):
         expect(self.page.get_by_text("Not saved", exact=True)).to_have_count(0)
 
     def sees(self, text, within=None):
         expect(within or self.page.locator("body")).to_contain_text(text)
+
+    def comes_back(self):
+        """A page reads all anew when its tab comes into sight, before its next poll."""
+        self.page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+
+    def sees_soon(self, text, within):
+        """For what a page asks the server about only every few seconds."""
+
+        def is_there():
+            self.comes_back()
+            with suppress(AssertionError):
+                expect(within).to_contain_text(text, timeout=1000)
+                return True
+
+        with suppress(AssertionError):
+            eventually(is_there)
+        self.sees(text, within)
 
 
 def item(kind, name, **spec):
@@ -93,10 +126,24 @@ def function(name, code, **spec):
     ]
 
 
+def package(name, files, part="deployment", **spec):
+    return item("Package", name, environment="python", **{part: literal(zipped(files))}, **spec)
+
+
 def returning(text):
     return f"def main():\n    return {text!r}\n"
+
+
+def send(client, method, path, body, **query):
+    """For a body that is bytes, and no JSON document."""
+    with client.transport.open(method, path, {"namespace": client.namespace, **query}, body) as it:
+        return it.json()
 
 
 def answer_of(client, name):
     with client.invoke(name) as answer:
         return answer.read().decode()
+
+
+def delayed_by(delay):
+    return [("X-Fission-Invoke-Mode", "async"), ("X-Fissile-Delay", delay)]

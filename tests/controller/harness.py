@@ -10,9 +10,9 @@ from dataclasses import dataclass
 
 import aiohttp
 
-from fissile.bus.plans import Revision, revision_key
-from fissile.bus.tasks import stop
 from fissile.components.controller import component
+from fissile.model.plans import Revision, revision_key
+from fissile.service.tasks import stop
 from tests.support.waiting import until
 
 TOKEN = "test-token"

@@ -2,9 +2,9 @@ import codecs
 import hashlib
 import random
 
-from fissile.bus.archives import Archives
-from fissile.bus.errors import Full
 from fissile.bus.kv import Bucket
+from fissile.model.errors import Full
+from fissile.storage.archives import Archives
 from tests.controller.harness import (
     HELLO,
     environment,

@@ -6,11 +6,11 @@ import hashlib
 import aiohttp
 import pytest
 
-from fissile.bus.archives import Archives
-from fissile.bus.builds import LOG_END, LOG_START, build_inputs, log_subject
 from fissile.bus.events.builds import BuildFinished, BuildRequested, BuildStarted
-from fissile.bus.resources.environment import Environment
-from fissile.bus.resources.package import Package
+from fissile.model.resources.environment import Environment
+from fissile.model.resources.package import Package
+from fissile.storage.archives import Archives
+from fissile.storage.builds import LOG_END, LOG_START, build_inputs, log_subject
 from tests.controller.harness import (
     HELLO,
     environment,
@@ -68,6 +68,7 @@ async def pending(api):
 async def test_a_first_build(api, bus):
     requests = asyncio.Queue()
     await bus.on(BuildRequested, requests.put)
+    await bus.share_queue("builder")
     await bus.connection.flush()
     await api.apply(environment(), from_source(), function())
     assert (await requests.get()).package == "hello"
@@ -93,7 +94,8 @@ async def test_the_last_good_build_serves_while_the_next_runs_and_fails(api, bus
     await (await Build.take(bus)).succeed(b"good")
     good = await revision(bus)
     await api.patch(PACKAGE, {"spec": from_source(b"two")["spec"]})
-    assert (await status(api), await revision(bus)) == ("pending", good)
+    held = (await revision(bus)).model_copy(update={"update": None})
+    assert (await status(api), held) == ("pending", good)
     await (await Build.take(bus)).fail("\x1b" * 100_000 + "the end")
     assert (await status(api), await revision(bus)) == ("failed", good)
     assert (await api.get(f"{PACKAGE}/log")).text.endswith("the end")

@@ -9,15 +9,15 @@ from pathlib import Path
 import pytest
 from openapi_spec_validator import validate
 
-from fissile.bus.errors import FissileError
 from fissile.bus.events.base import Done
 from fissile.bus.events.instances import InstanceReady, SpecializeFailed
 from fissile.bus.events.resources import PlansChanged, StatusReported
-from fissile.bus.instances import Instance
-from fissile.bus.plans import Revision, Route
-from fissile.bus.resources.http_trigger import HTTPTrigger
 from fissile.components.controller import component, reconciler
 from fissile.components.controller.api.server import application
+from fissile.model.errors import FissileError
+from fissile.model.instances import Instance
+from fissile.model.plans import Revision, Route
+from fissile.model.resources.http_trigger import HTTPTrigger
 from tests.controller.harness import (
     controller,
     environment,
@@ -56,7 +56,7 @@ async def test_the_openapi_document_is_valid_and_covers_every_route(api):
 
 
 def test_the_docs_name_every_path():
-    text = (Path(__file__).parents[2] / "docs/api.md").read_text()
+    text = (Path(__file__).parents[2] / "docs/reference/api.md").read_text()
     paths = {re.sub(r"/\{name\}$", "", path) for _, path in routes()}
     assert [path for path in paths if path not in text] == []
 
@@ -72,7 +72,7 @@ async def test_status_and_the_test_ticket(api, bus, connect):
         status = await api.read("/v2/status")
     assert (status["ready"], status["router"], status["api"]) == (True, "http://public", api.url)
     assert status["nats"].startswith("nats://publisher:")
-    assert bus.seal.admits("test", (await api.read("/v2/router"))["ticket"])
+    assert bus.signer.admits("test", (await api.read("/v2/router"))["ticket"])
 
 
 async def test_problems_and_silence_become_warnings(api, bus, hello, connect):

@@ -1,9 +1,9 @@
 import pytest
 
-from fissile.bus import plans
-from fissile.bus.resources.http_trigger import HTTPTrigger
 from fissile.components.controller.planning.conditions import conditions_of
 from fissile.components.controller.planning.routes import route_of
+from fissile.model import plans
+from fissile.model.resources.http_trigger import HTTPTrigger
 from tests.controller.harness import (
     environment,
     function,
@@ -116,8 +116,7 @@ POD = {"containers": [{"name": "app", "image": "app"}]}
 @pytest.mark.parametrize(
     ("document", "named", "works"),
     [
-        (function(state={}), "spec.state", True),
-        (function(tool={"description": "d"}), "spec.tool", True),
+        (function(state={"backend": "redis"}), "spec.state.backend", True),
         (function(provisionedConcurrency={"target": 1}, onceOnly=True), "with onceOnly", True),
         (function(resources={"limits": {"cpu": "1"}}), "spec.resources", True),
         (function(**strategy(TargetCPUPercent=50)), "TargetCPUPercent", True),
@@ -126,7 +125,7 @@ POD = {"containers": [{"name": "app", "image": "app"}]}
         (environment(imagepullsecret="s"), "spec.imagepullsecret", True),
         (package(deployment={"oci": {"image": "a"}}), "spec.deployment.oci", False),
         (route(createingress=True), "spec.createingress", True),
-        (subscription(messageQueueType="rabbitmq"), "outside broker", False),
+        (subscription(messageQueueType="gcp-pubsub"), "outside broker", False),
     ],
 )
 def test_what_is_not_honoured_is_named(document, named, works):

@@ -1,7 +1,7 @@
 import asyncio
 
-from fissile.bus.plans import Route
-from fissile.bus.resources.configuration import Secret
+from fissile.model.plans import Route
+from fissile.model.resources.configuration import Secret
 from tests.controller.harness import (
     environment,
     footprint,

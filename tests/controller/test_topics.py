@@ -2,8 +2,8 @@ import base64
 import gzip
 import json
 
-from fissile.bus.plans import SHORTAGE_KEY, Shortage
-from fissile.bus.topics import topic_stream, topic_subject
+from fissile.model.plans import DISK_PRESSURE_KEY, DiskPressure
+from fissile.storage.topics import topic_stream, topic_subject
 from tests.controller.harness import footprint, function, subscription, timer
 from tests.support.waiting import until
 
@@ -101,10 +101,10 @@ async def test_a_shortage_refuses_publishers_until_it_ends(api, bus):
     async def publishing_gives(status):
         return (await api.post(EVENTS, data=b"x")).status == status
 
-    await bus.plans.put(SHORTAGE_KEY, Shortage(message="the disk is nearly full"))
+    await bus.plans.put(DISK_PRESSURE_KEY, DiskPressure(message="the disk is nearly full"))
     await until(lambda: publishing_gives(507))
     assert (await api.post(LINES, data=b"x")).text == "the disk is nearly full\n"
-    await bus.plans.delete(SHORTAGE_KEY)
+    await bus.plans.delete(DISK_PRESSURE_KEY)
     await until(lambda: publishing_gives(201))
 
 

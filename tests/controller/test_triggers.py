@@ -3,15 +3,15 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from fissile.bus.envelope import Envelope
 from fissile.bus.events.base import Done
 from fissile.bus.events.delivery import LaneActivities, LaneActivity, LanesQueried
 from fissile.bus.events.resources import PlansChanged
 from fissile.bus.events.timers import TimerRunRequested
-from fissile.bus.lanes.calls import Calls, Result, async_lane, new_call_id
-from fissile.bus.lanes.consumers import Lanes
-from fissile.bus.lanes.dead_letters import DeadLetter, DeadLetters
-from fissile.bus.tasks import stop
+from fissile.model.envelope import Envelope
+from fissile.service.tasks import stop
+from fissile.storage.lanes.calls import Calls, Result, async_lane, new_call_id
+from fissile.storage.lanes.consumers import Lanes
+from fissile.storage.lanes.dead_letters import DeadLetter, DeadLetters
 from fissile.triggers.topic import component as topic_trigger
 from tests.controller.harness import join, subscription, timer
 from tests.support.waiting import until
@@ -60,7 +60,7 @@ async def test_a_trigger_starts_where_its_topic_ends(api, subscribed):
     await api.patch(SHOUT, {"spec": {"maxRetries": 1}})
     assert (await starts(api), await backlog(api)) == ({"words.in": 4}, 2)
 
-    await api.patch(SHOUT, {"spec": {"topic": "words.other"}})
+    await api.patch(f"{SHOUT}?force", {"spec": {"topic": "words.other"}})
     assert (await starts(api), await backlog(api)) == ({"words.other": 6}, 0)
     await api.patch(SHOUT, {"spec": {"topic": "words.in", "start": "earliest"}})
     assert (await starts(api), await backlog(api)) == ({}, 5)
@@ -142,14 +142,31 @@ async def test_activity_adds_up_what_routers_report(api, bus, subscribed):
         "namespace": "default",
         "name": "shout",
         "backlog": 3,
+        "parked": 0,
+        "debounced": 0,
         "in_flight": 2,
         "failures": 7,
         "waiting": "building",
+        "stalled": False,
         "dead_letters": 1,
         "lag": None,
         "unsent": None,
     }
     assert await api.read("/v2/activity", namespace="team") == []
+
+
+async def test_a_backlog_that_no_router_serves_says_so(api, bus, subscribed):
+    await api.apply(subscription())
+    await publish(api, "words.in", 3)
+    [lane] = await Lanes(bus).of_trigger("topic", "default", "shout")
+
+    async def report(question):
+        return LaneActivities(lanes={lane.key: LaneActivity(standby=True)})
+
+    await bus.answer(LanesQueried, report)
+    await join(api, bus, "router")
+    [shout] = await api.read("/v2/activity")
+    assert shout["waiting"] == "no router serves it at the moment; one is to take over"
 
 
 async def test_dead_letters(api, bus, subscribed):

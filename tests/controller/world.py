@@ -2,12 +2,12 @@
 
 from datetime import UTC, datetime
 
-from fissile.bus.resources.function import Function
-from fissile.bus.resources.kinds import BY_KIND
 from fissile.components.controller.admission.changes import Write
 from fissile.components.controller.admission.drafting import admit
 from fissile.components.controller.catalog import Catalog
 from fissile.components.controller.planning.revisions import revision_of
+from fissile.model.resources.function import Function
+from fissile.model.resources.kinds import BY_KIND
 from tests.controller.harness import (
     environment,
     function,

@@ -1,6 +1,24 @@
 import itertools
 import time
 
+import pytest
+
+from tests.support.waiting import eventually
+
+
+@pytest.mark.parametrize(
+    ("of_function", "of_trigger", "cause"),
+    [
+        ((), ("--max-concurrency=2",), "--max-concurrency 2"),
+        ((), ("--rate=1/h",), "--rate"),
+        (("--concurrency=1",), (), "the function's cap on instances, 1"),
+    ],
+)
+def test_a_backlog_names_the_limit_that_it_waits_for(flow, of_function, of_trigger, cause):
+    flow.function("wait_for('go')", *of_function).trigger(*of_trigger).publish_lines(range(4))
+    eventually(lambda: flow.activity()["waiting"] == f"events wait for {cause}")
+    flow.open("go")
+
 
 def test_a_paused_trigger_keeps_its_events_until_it_is_resumed(flow):
     flow.function("note(text()); return text()").trigger().mqt("pause")

@@ -1,4 +1,4 @@
-"""docs/settings.md comes from the models. `python -m tests.docs.test_settings` writes it anew."""
+"""docs/reference/settings.md comes from the models. `make generate` writes it anew."""
 
 import importlib
 import inspect
@@ -13,13 +13,16 @@ from pydantic import BaseModel, SecretStr
 from fissile.bus.bus import BusSettings
 from fissile.supervisor.catalog import MODULES
 
-PAGE = Path(__file__).parents[2] / "docs/settings.md"
+PAGE = Path(__file__).parents[2] / "docs/reference/settings.md"
 INTRODUCTION = """\
 # Settings
 
-A component reads its settings from variables, and `fissile up` passes on those that it is given. An
-empty variable is an unset one, a list or a mapping is JSON, and times are in seconds. This page is
-generated from the components' models. The flags of `fissile up` are in [cli.md](cli.md).
+Each [component](../how-it-works/concepts.md#where-it-runs) reads its settings from environment
+variables, listed here under the components that read them. `fissile up` passes on any that it does
+not set itself, and has [flags](../guides/operations.md#fissile-up) for the common ones.
+
+An empty variable counts as unset, a list or a mapping is JSON, and times are in seconds. This page
+is generated from the code.
 """
 HEAD = "\n## {}\n\n| Variable | Default | Notes |\n|-|-|-|\n"
 

@@ -1,6 +1,9 @@
-"""The plug-ins of examples/plugin, installed as an outside package."""
+"""The plug-ins of examples/plugin, as they are and as released, installed by pip."""
 
+import ast
+import importlib
 import random
+import re
 import shutil
 import subprocess
 import sys
@@ -8,13 +11,16 @@ from pathlib import Path
 
 import pytest
 
-from fissile.bus import plugins
-from fissile.bus.errors import Invalid
+from fissile import plugins
 from fissile.client import Client
+from fissile.model.errors import Invalid
+from fissile.service import entry_points
 from fissile.testing import Platform
 from tests.support.waiting import eventually
 
 EXAMPLE = Path(__file__).parents[2] / "examples/plugin"
+# Made by `git archive --format=zip 1909506:examples/plugin`, so that it needs no history.
+RELEASED_EXAMPLE = Path(__file__).parents[1] / "compatibility/releases/1909506-plugin.zip"
 CHOICES = {
     "FISSILE_STRATEGY": "spare",
     "FISSILE_BACKEND": "journal",
@@ -23,10 +29,14 @@ CHOICES = {
 }
 
 
-@pytest.fixture(scope="module")
-def plugged(nats_program, tmp_path_factory):
+@pytest.fixture(scope="module", params=["current", "released"])
+def plugged(request, nats_program, tmp_path_factory):
     folder = tmp_path_factory.mktemp("plugged")
-    source = shutil.copytree(EXAMPLE, folder / "source")
+    source = folder / "source"
+    if request.param == "current":
+        shutil.copytree(EXAMPLE, source)
+    else:
+        shutil.unpack_archive(RELEASED_EXAMPLE, source, "zip")
     install = ("install", "--quiet", "--no-index", "--no-build-isolation", "--target")
     subprocess.run([sys.executable, "-m", "pip", *install, folder / "site", source], check=True)
     env = CHOICES | {
@@ -105,6 +115,34 @@ def test_a_plug_in_that_does_not_load_is_named_with_its_error(tmp_path, monkeypa
     (metadata / "entry_points.txt").write_text("[fissile.builders]\nbent = no_such_module:Bent\n")
     monkeypatch.syspath_prepend(tmp_path)
     with pytest.raises(Invalid, match="no_such_module:Bent does not load: ModuleNotFoundError"):
-        plugins.load("fissile.builders", "bent", "FISSILE_BUILDER")
+        entry_points.load("fissile.builders", "bent", "FISSILE_BUILDER")
     with pytest.raises(Invalid, match=r"\(on offer: bent\)"):
-        plugins.load("fissile.builders", "bend", "FISSILE_BUILDER")
+        entry_points.load("fissile.builders", "bend", "FISSILE_BUILDER")
+
+
+def test_the_docs_type_checkers_and_python_see_the_same_names():
+    page = (EXAMPLE.parents[1] / "docs/guides/plugins.md").read_text()
+    table = re.search(r"\| For \| Names \|\n(.+\n)+", page)[0]
+    assert sorted(re.findall(r"`(\w+)`", table)) == sorted(plugins.__all__)
+    declared = {
+        name.name: getattr(importlib.import_module(node.module), name.name)
+        for node in ast.walk(ast.parse(Path(plugins.__file__).read_text()))
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("fissile.")
+        for name in node.names
+    }
+    assert declared == {name: getattr(plugins, name) for name in plugins.__all__}
+    assert not hasattr(plugins, "Nothing")
+
+
+def modules_after_importing(names):
+    code = f"import sys; from fissile.plugins import {names}; print(*sys.modules)"
+    return set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+
+
+def test_a_broker_loads_no_other_component_and_no_name_needs_an_extra():
+    extras = {"aiokafka", "azure", "boto3", "fastapi", "kubernetes", "wasmtime"}
+    others = {"fissile.components", "fissile.executor", "fissile.router", "aiohttp", "nats"}
+    broker = modules_after_importing("Broker, BrokerError, Invalid, Message, Options, Source")
+    assert "fissile.triggers.brokers.protocol" in broker
+    assert not broker & (extras | others)
+    assert not modules_after_importing("*") & extras

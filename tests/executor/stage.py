@@ -6,7 +6,6 @@ import hashlib
 from contextlib import asynccontextmanager
 from textwrap import dedent
 
-from fissile.bus.archives import Archives
 from fissile.bus.events.instances import (
     InstanceDraining,
     InstanceGone,
@@ -15,12 +14,13 @@ from fissile.bus.events.instances import (
     StillBusy,
     Tapped,
 )
-from fissile.bus.instances import Instance
-from fissile.bus.plans import Code, Revision
-from fissile.bus.resources.configuration import ConfigMap, Secret
-from fissile.bus.resources.environment import Environment
-from fissile.bus.tasks import stop
 from fissile.executor import component
+from fissile.model.instances import Instance
+from fissile.model.plans import Code, Revision
+from fissile.model.resources.configuration import ConfigMap, Secret
+from fissile.model.resources.environment import Environment
+from fissile.service.tasks import stop
+from fissile.storage.archives import Archives
 from tests.executor.processes import call
 from tests.support.waiting import until
 
@@ -37,7 +37,7 @@ class Stage:
         self.failures = []
         self.gone = []
         self.history = []
-        self.mirror = bus.instances.mirror(">", Instance, self._note)
+        self.mirror = bus.instances.watch(">", Instance, self._note)
         self._connect = connect
         self._tasks = []
 

@@ -10,11 +10,11 @@ from pathlib import Path
 import psutil
 import pytest
 
-from fissile.bus.errors import FissileError, Invalid
 from fissile.executor.backends.process.backend import ProcessBackend
 from fissile.executor.backends.process.layout import Layout
 from fissile.executor.backends.protocol import Ended, Template, Workload
 from fissile.fetcher.placement import place_code, place_files
+from fissile.model.errors import FissileError, Invalid
 from tests.executor.processes import call, is_dead, zygotes_of
 from tests.support.waiting import until
 
@@ -86,6 +86,7 @@ async def test_an_instance_inherits_nothing_of_the_platform(new_backend, start, 
     assert {name for name in variables if name.startswith("FISSILE")} == {
         "FISSILE_SECRETS_DIR",
         "FISSILE_CONFIGS_DIR",
+        "FISSILE_CODE",
     }
     assert (variables["OWN"], variables["PATH"]) == ("value", os.environ["PATH"])
     pid = await inside("os.getpid()")

@@ -7,7 +7,7 @@ import time
 import psutil
 import pytest
 
-from fissile.bus.instances import Instance
+from fissile.model.instances import Instance
 from tests.executor.processes import call, is_dead
 from tests.support.waiting import until
 

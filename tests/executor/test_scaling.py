@@ -1,9 +1,9 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fissile.executor.scaling.backoff import CRASHES, LOAD_FAILURES
-from fissile.executor.scaling.capacity import Need, Occupant, evictions, grant
+from fissile.executor.scaling.capacity import Need, ReadyInstance, evictions, grant
 from fissile.executor.scaling.demand import Request, starts_for
+from fissile.executor.scaling.failures import crash_backoff, load_backoff
 from fissile.executor.scaling.idle import idle_deadlines
 
 NOW = 1000
@@ -11,7 +11,7 @@ NOW = 1000
 
 def occupants(function, count, *, idle=0, age=100, kept=0):
     return [
-        Occupant(f"{function}{i}", function, NOW - age, NOW - idle - i / 1000, kept)
+        ReadyInstance(f"{function}{i}", function, NOW - age, NOW - idle - i / 1000, kept)
         for i in range(count)
     ]
 
@@ -84,11 +84,15 @@ def test_the_most_recently_used_are_kept():
 
 
 def test_backoff_doubles_counts_a_burst_once_and_forgets():
-    backoff, now, pauses = LOAD_FAILURES, NOW, []
+    backoff, now, pauses = load_backoff(), NOW, []
     for _ in range(8):
-        backoff = backoff.failed(now).failed(now)
+        backoff.failed(now)
+        backoff.failed(now)
         pauses.append(backoff.remaining(now))
-        now = backoff.until
+        now += pauses[-1]
     assert pauses == [0.5, 1, 2, 4, 8, 16, 30, 30]
-    assert backoff.failed(now + 3600).remaining(now + 3600) == 0.5
-    assert CRASHES.failed(NOW).remaining(NOW) == 0
+    backoff.failed(now + 3600)
+    assert backoff.remaining(now + 3600) == 0.5
+    crashes = crash_backoff()
+    crashes.failed(NOW)
+    assert crashes.remaining(NOW) == 0

@@ -3,7 +3,7 @@ import json
 import time
 import zipfile
 
-from fissile.bus.plans import Mount, Obstacle, Variable
+from fissile.model.plans import Mount, NotReady, Variable
 from tests.executor.processes import call, is_dead
 from tests.support.waiting import until
 
@@ -91,7 +91,7 @@ async def test_each_failure_to_start_names_its_cause(running):
             ({"variables": (binary,)}, "is not text"),
             ({"environment": "absent"}, "no environment 'absent'"),
             ({"strategy": "container", "environment": ""}, "needs Kubernetes"),
-            ({"obstacle": Obstacle(message="the build failed")}, "the build failed"),
+            ({"obstacle": NotReady(message="the build failed")}, "the build failed"),
         ]
     ):
         failure = await running.refusal(await running.function(f"f{index}", **settings))

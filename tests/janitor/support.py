@@ -1,6 +1,6 @@
-from fissile.bus.lanes.consumers import Lanes
-from fissile.bus.topics import Topics, topic_stream, topic_subject
 from fissile.components.janitor import component
+from fissile.storage.lanes.consumers import Lanes
+from fissile.storage.topics import Topics, topic_stream, topic_subject
 from fissile.triggers.topic.kind import topic_lane
 from tests.support.waiting import until
 from tests.triggers.support import mqt, running

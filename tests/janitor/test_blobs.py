@@ -2,13 +2,14 @@ from dataclasses import replace
 
 import pytest
 
-from fissile.bus import blobs, layout
-from fissile.bus.blobs import Blobs, Owner
-from fissile.bus.envelope import Envelope
-from fissile.bus.errors import Full, Unavailable
-from fissile.bus.lanes.calls import Calls, async_lane, new_call_id
-from fissile.bus.post import Post
-from fissile.bus.topics import Topics, TopicSettings, topic_stream, topic_subject
+from fissile.bus import layout
+from fissile.model.envelope import Envelope
+from fissile.model.errors import Full, Unavailable
+from fissile.storage import blobs
+from fissile.storage.blobs import Blobs, Owner
+from fissile.storage.envelope_store import EnvelopeStore
+from fissile.storage.lanes.calls import Calls, async_lane, new_call_id
+from fissile.storage.topics import Topics, TopicSettings, topic_stream, topic_subject
 from tests.janitor.support import becomes, janitor, kept, subscribe
 from tests.support.waiting import until
 from tests.triggers.support import take
@@ -47,8 +48,8 @@ async def test_an_async_calls_body_goes_once_it_has_run_and_not_before(connect, 
         await becomes(lambda: owners(bus), [1, 3])
         assert await stored_mib(bus) == 4
         for message in (first, third):
-            envelope = Envelope.unpack(message.subject, message.headers, b"", bus.seal)
-            assert await Post(bus).body(envelope) == LARGE
+            envelope = Envelope.unpack(message.subject, message.headers, b"", bus.signer)
+            assert await EnvelopeStore(bus).body(envelope) == LARGE
             await message.ack_sync()
         await becomes(lambda: messages(bus), 0)
     await becomes(lambda: counted_mib(bus), 0)
@@ -75,22 +76,25 @@ async def test_blobs_go_with_a_topic_that_expires_or_is_made_anew(connect, bus):
 )
 async def test_a_blob_whose_writer_died_is_assigned_or_deleted(connect, bus, stream, subject):
     await Topics(bus).ensure("a")
-    post, owner = Post(bus), Owner(stream=stream, subject=subject, after=0)
-    await post.blobs.put(LARGE, owner)
-    sent = await post.blobs.put(LARGE, owner)
+    envelopes, owner = EnvelopeStore(bus), Owner(stream=stream, subject=subject, after=0)
+    await envelopes.blobs.put(LARGE, owner)
+    sent = await envelopes.blobs.put(LARGE, owner)
     for envelope in (Envelope(), replace(Envelope(), blob=sent), Envelope()):
-        await post.send(stream, subject, envelope)
+        await envelopes.send(stream, subject, envelope)
     async with janitor(connect, bus):
         await becomes(lambda: owners(bus), [2])
-    assert await post.blobs.get(sent) == LARGE
+    assert await envelopes.blobs.get(sent) == LARGE
 
 
 async def test_loose_chunks_and_tombstones_go_but_not_during_the_grace(connect, bus):
-    post, owner = Post(bus), Owner(stream=layout.WORK, subject="fissile.work.x", after=0)
+    envelopes, owner = (
+        EnvelopeStore(bus),
+        Owner(stream=layout.WORK, subject="fissile.work.x", after=0),
+    )
     await bus.writer.stored("$O.fissile_blobs.C.interrupted", {}, b"chunk")
-    await post.blobs.put(b"message to come", owner)
+    await envelopes.blobs.put(b"message to come", owner)
     store = await bus.connection.jetstream().object_store("fissile_blobs")
-    await store.delete(await post.blobs.put(b"deleted", owner))
+    await store.delete(await envelopes.blobs.put(b"deleted", owner))
     assert await messages(bus) == 4
     async with janitor(connect, bus, abandoned_after=3600):
         await becomes(lambda: messages(bus), 3)
@@ -124,5 +128,5 @@ async def test_settled_events_make_way_in_a_short_blob_store(connect, bus):
     async with janitor(connect, bus, sweep_interval=3600):
         for _ in range(8):
             await until(stored)
-    owed = await topics.post.fetch(topic_stream("owed"), {"seq": 1})
-    assert await topics.post.body(topics.post.unpack(owed)) == LARGE
+    owed = await topics.envelopes.fetch(topic_stream("owed"), {"seq": 1})
+    assert await topics.envelopes.body(topics.envelopes.unpack(owed)) == LARGE

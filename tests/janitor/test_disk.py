@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from fissile.bus.envelope import Envelope
-from fissile.bus.errors import Full, Invalid
-from fissile.bus.logs.lines import log_subject
-from fissile.bus.plans import SHORTAGE_KEY, Shortage
-from fissile.bus.topics import Topics
+from fissile.model.envelope import Envelope
+from fissile.model.errors import Full, Invalid
+from fissile.model.plans import DISK_PRESSURE_KEY, DiskPressure
+from fissile.storage.logs.lines import log_subject
+from fissile.storage.topics import Topics
 from tests.janitor.support import becomes, janitor, kept, subscribe
 from tests.support.nats import NatsServer
 from tests.support.waiting import until
@@ -48,7 +48,7 @@ def leave_free(disk, mib):
 
 
 async def shortage(bus):
-    return await bus.plans.get(SHORTAGE_KEY, Shortage)
+    return await bus.plans.get(DISK_PRESSURE_KEY, DiskPressure)
 
 
 async def closed(bus):
@@ -66,7 +66,7 @@ async def test_settled_events_make_way_and_nothing_is_refused(connect, bus, smal
     leave_free(small_disk, 15)
     async with janitor(connect, bus, bus_dir=small_disk):
         await until(lambda: shutil.disk_usage(small_disk).free > 25 * MIB)
-    assert await bus.plans.entry(SHORTAGE_KEY, Shortage) == (None, 0)
+    assert await bus.plans.entry(DISK_PRESSURE_KEY, DiskPressure) == (None, 0)
     assert await kept(bus, "owed") == [1]
     assert (await kept(bus, "settled"))[-1] == 60
 

@@ -1,15 +1,17 @@
+import shutil
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from fissile.bus import layout
-from fissile.bus.envelope import Envelope
-from fissile.bus.lanes.calls import Calls, async_lane, new_call_id
-from fissile.bus.lanes.consumers import Lanes
-from fissile.bus.plans import Revision
-from fissile.bus.tasks import persist
-from fissile.bus.topics import Topics, TopicSettings, topic_stream
 from fissile.components.janitor.duplicates import IdHistory
+from fissile.model.envelope import Envelope
+from fissile.model.plans import Revision
+from fissile.service.tasks import persist
+from fissile.storage.lanes.calls import Calls, async_lane, new_call_id
+from fissile.storage.lanes.consumers import Lanes
+from fissile.storage.runs import inbox
+from fissile.storage.topics import Topics, TopicSettings, topic_stream
 from fissile.triggers.timer.ticks import Checkpoint, Ticks, timer_lane
 from tests.janitor.support import becomes, janitor, kept, subscribe
 from tests.support.waiting import until
@@ -90,6 +92,18 @@ async def test_a_deleted_functions_async_lane_goes_once_it_is_empty(connect, bus
         await becomes(lambda: consumers(bus, layout.WORK), [alive.source.consumer])
 
 
+async def test_a_deleted_functions_lane_stays_for_its_delayed_calls(connect, bus):
+    calls, (delayed, empty) = Calls(bus), (async_lane("default", it) for it in ("later", "empty"))
+    for lane in (delayed, empty):
+        await calls.lanes.declare(lane)
+    call_id = new_call_id(delayed)
+    await calls.enqueue(Envelope(invocation=call_id, due=4e9))
+    async with janitor(connect, bus):
+        await becomes(lambda: consumers(bus, layout.WORK), [delayed.source.consumer])
+        assert await calls.cancel(call_id)
+        await becomes(lambda: consumers(bus, layout.WORK), [])
+
+
 async def test_it_goes_on_after_an_outage(nats_server, connect, bus):
     topics = Topics(bus)
     await topics.ensure("a", TopicSettings(retention=0))
@@ -146,3 +160,47 @@ async def test_a_topic_busy_with_ids_gets_a_shorter_window_and_later_its_own(con
     await bus.jetstream.change_stream(topic_stream("named"), {"duplicate_window": 1395 * 10**8})
     async with janitor(connect, bus):
         await becomes(lambda: window("named"), 140)
+
+
+async def test_acknowledged_work_that_a_killed_server_kept_is_removed(
+    nats_server, connect, bus, tmp_path
+):
+    lane = async_lane("default", "job")
+    await Lanes(bus).declare(lane)
+    await Lanes(bus).ensure_consumer(inbox.SOURCE)
+    sources, taken = (lane.source, inbox.SOURCE), []
+    for source in sources:
+        for name in "abc":
+            await bus.writer.stored(source.subject.rstrip("*>") + name, {}, b"")
+        taken += await take(bus, source, 2)
+
+    def files(source):
+        return next(nats_server.folder.glob(f"**/streams/{source.stream}/msgs"))
+
+    async def restart(between):
+        nats_server.stop()
+        await until(lambda: not bus.connection.is_connected)
+        for source in sources:
+            between(files(source), tmp_path / source.stream)
+        nats_server.start()
+        await persist(lambda: bus.jetstream.stream(layout.INBOX))
+
+    def restore(folder, copy):
+        shutil.rmtree(folder)
+        shutil.copytree(copy, folder)
+
+    await restart(shutil.copytree)
+    for message in taken:
+        await message.ack_sync()
+    for source in sources:
+        await becomes(lambda stream=source.stream: held(bus, stream), (1, 3))
+    await restart(restore)
+    async with janitor(connect, bus):
+        for source in sources:
+            await becomes(lambda stream=source.stream: held(bus, stream), (1, 3))
+    assert (await Lanes(bus).progress(lane)).backlog == 1
+
+
+async def held(bus, stream):
+    state = (await bus.jetstream.stream(stream))["state"]
+    return state["messages"], state["first_seq"]

@@ -5,12 +5,14 @@ import time
 
 import pytest
 
-from fissile.bus.envelope import Envelope
-from fissile.bus.errors import Full
-from fissile.bus.lanes import consumers
-from fissile.bus.lanes.consumers import Lanes
-from fissile.bus.tasks import persist
-from fissile.bus.topics import Topics, TopicSettings
+from fissile.components.janitor.stream_cache import StreamCache
+from fissile.components.janitor.topics import TopicTrimmer
+from fissile.model.envelope import Envelope
+from fissile.model.errors import Full
+from fissile.service.tasks import persist
+from fissile.storage.lanes import consumers
+from fissile.storage.lanes.consumers import Lanes
+from fissile.storage.topics import Topics, TopicSettings
 from fissile.triggers.topic.kind import topic_lane
 from tests.janitor.support import becomes, janitor, kept, subscribe
 from tests.support.waiting import until
@@ -152,6 +154,20 @@ async def test_the_janitor_trims_past_retention(connect, bus):
             await message.ack_sync()
         await becomes(lambda: kept(bus, "a"), [3])
     assert await kept(bus, "young") == [1]
+
+
+async def test_a_topic_gets_room_though_another_stream_shrank_as_it_filled(bus):
+    topics, cache = Topics(bus), StreamCache(bus, interval=3600)
+    await topics.ensure("a", TopicSettings(size=4096))
+    await topics.ensure("b")
+    for name in "aaab":
+        await bus.writer.stored(f"topics.{name}", {}, b"x" * 900)
+    await cache.refresh()
+    await topics.make_room("b")
+    await bus.writer.stored("topics.a", {}, b"x" * 900)
+    await cache.refresh()
+    await TopicTrimmer(topics, cache).keep_room()
+    assert await kept(bus, "a") == [3, 4]
 
 
 async def test_a_plain_publisher_gets_room_without_waiting_for_a_sweep(connect, bus):

@@ -6,12 +6,12 @@ from contextlib import asynccontextmanager
 
 import yaml
 
-from fissile.bus.errors import FissileError
-from fissile.bus.resources.kinds import BY_KIND
 from fissile.components.controller.kubernetes import crds
 from fissile.components.controller.kubernetes.translation import kind_in_cluster
 from fissile.kube.client import Selection
 from fissile.kube.kinds import DEFINITIONS, NAMESPACES, SERVICE_ACCOUNTS, Kind
+from fissile.model.errors import FissileError
+from fissile.model.resources.kinds import BY_KIND
 from tests.controller.harness import Api, controller
 from tests.support.waiting import until
 
@@ -118,8 +118,8 @@ class Site:
         return cls(kube, namespace, folder / "kubeconfig", connect)
 
     @asynccontextmanager
-    async def controller(self, name="one"):
-        settings = {"kubeconfig": str(self.kubeconfig), "namespaces": self.namespace}
+    async def controller(self, name="one", **settings):
+        settings |= {"kubeconfig": str(self.kubeconfig), "namespaces": self.namespace}
         async with controller(self._connect, name, kubernetes=True, **settings) as plain:
             api = _ApiInNamespace(plain.session, plain.url)
             api.bus, api.namespace = plain.bus, self.namespace

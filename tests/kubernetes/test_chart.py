@@ -1,6 +1,7 @@
 """What the chart renders for its other values, checked by the API server."""
 
 import importlib
+import json
 import re
 import subprocess
 
@@ -15,6 +16,8 @@ from fissile.supervisor.folder import Credentials
 from fissile.supervisor.nats_program import PINNED, dotted
 from fissile.supervisor.settings import read_settings
 from tests.support.kubernetes.installation import CHART
+from tests.support.prometheus import Prometheus
+from tests.support.waiting import eventually
 
 EVERYTHING = (
     "serviceType=LoadBalancer",
@@ -35,13 +38,29 @@ EVERYTHING = (
     "influxdb.secret=influxdb",
     "prometheus.serviceEndpoint=http://prometheus.monitoring:9090",
     "authentication.enabled=true",
+    "tls.bus.enabled=true,tls.bus.secretName=authority",
+    "controller.svcAnnotations.internal=true",
 )
+OPERATED = (
+    "tls.api.enabled=true,tls.api.secretName=api",
+    "backup.enabled=true,backup.existingClaim=backups",
+    "influxdb.enabled=true,prometheus.enabled=true",
+    "podLabels.number=1,podAnnotations.large=100000000",
+    "extraVolumes[0].name=extra,extraVolumes[0].emptyDir.medium=Memory",
+    "extraVolumeMounts[0].name=extra,extraVolumeMounts[0].mountPath=/extra",
+    "tolerations[0].operator=Exists,tolerations[0].key=all",
+    "router.tolerations[0].operator=Exists,router.tolerations[0].key=edge",
+    "affinity.podAffinity.requiredDuringSchedulingIgnoredDuringExecution[0].topologyKey=zone",
+    "probes.startup.failureThreshold=7,router.probes.startup.periodSeconds=9",
+    "nats.probes.liveness.enabled=false",
+)
+OPERATORS = "--api-versions=cert-manager.io/v1,monitoring.coreos.com/v1"
 
 
 @pytest.fixture
 def render(control_plane):
     def render(*values):
-        flags = (f"--set={value}" for value in values)
+        flags = (OPERATORS, *(f"--set={value}" for value in values))
         text = control_plane.helm("template", "fissile", CHART, "--namespace=fission", *flags)
         return list(filter(None, yaml.safe_load_all(text)))
 
@@ -52,7 +71,18 @@ def of_kind(kind, objects):
     return [one for one in objects if one["kind"] == kind]
 
 
-@pytest.mark.parametrize("values", [EVERYTHING, ("nats.replicas=3", "nats.fsync=true")])
+def named(kind, name, objects):
+    (found,) = (one for one in of_kind(kind, objects) if one["metadata"]["name"] == name)
+    return found
+
+
+def pods_in(workloads):
+    """Each workload's template, by its name."""
+    owners = {one["metadata"]["name"]: one["spec"].get("jobTemplate", one) for one in workloads}
+    return {name: owner["spec"]["template"] for name, owner in owners.items()}
+
+
+@pytest.mark.parametrize("values", [EVERYTHING, ("nats.replicas=3", "nats.fsync=true", *OPERATED)])
 def test_the_api_server_accepts_it_and_each_component_its_settings(control_plane, render, values):
     objects = render(*values)
     for number, one in enumerate(objects):
@@ -67,6 +97,84 @@ def test_the_api_server_accepts_it_and_each_component_its_settings(control_plane
         variables = {one["name"]: one.get("value", "given") for one in container["env"]}
         for model in (BusSettings, importlib.import_module(MODULES[container["name"]]).Settings):
             read_settings(model, variables)
+
+
+def test_every_pod_takes_the_common_values_and_a_components_own_come_first(render):
+    workloads = ("Deployment", "StatefulSet", "DaemonSet", "CronJob")
+    pods = pods_in([one for one in render(*OPERATED) if one["kind"] in workloads])
+    assert set(pods) == {*MODULES, "nats", "influxdb", "prometheus", "backup"}
+    for name, pod in pods.items():
+        assert pod["metadata"]["labels"]["number"] == "1"
+        assert pod["metadata"]["annotations"]["large"] == "100000000"
+        assert {"name": "extra", "emptyDir": {"medium": "Memory"}} in pod["spec"]["volumes"]
+        assert ("affinity" in pod["spec"]) == (name != "logger")
+        (toleration,) = pod["spec"]["tolerations"]
+        assert toleration.get("key") == {"router": "edge", "logger": None}.get(name, "all")
+    router, nats = (pods[name]["spec"]["containers"][0] for name in ("router", "nats"))
+    assert [router["startupProbe"][it] for it in ("failureThreshold", "periodSeconds")] == [7, 9]
+    assert [nats["startupProbe"][it] for it in ("failureThreshold", "periodSeconds")] == [7, 2]
+    assert "livenessProbe" not in nats
+
+
+def test_fissions_names_for_values_do_the_same_as_ours(render):
+    same = {
+        "controllerPort=30001": "apiNodePort=30001",
+        "routerPort=30002": "routerNodePort=30002",
+        "pullPolicy=Always": "images.pullPolicy=Always",
+        "imagePullSecrets[0].name=mine": "images.pullSecrets={mine}",
+        "additionalFissionNamespaces={team}": "namespaces={team}",
+        "buildermgr.replicas=2": "builder.replicas=2",
+        "fetcher.resource.mem.limits=1Gi": "executor.fetcherResources.limits.memory=1Gi",
+        "extraCoreComponentPodConfig.nodeSelector.disk=ssd": "nodeSelector.disk=ssd",
+    }
+    common = "existingSecret=mine,serviceType=NodePort,routerServiceType=NodePort"
+    assert render(common, *same) == render(common, *same.values())
+
+
+def test_an_upgrade_with_only_the_last_releases_values_renders(render):
+    """As with `helm upgrade --reuse-values`, which does not read the new defaults."""
+    added = "tls backup restore serviceMonitor nats.sidecar podLabels probes extraVolumes workflows"
+    nats = named("StatefulSet", "nats", render(*(f"{key}=null" for key in added.split())))
+    assert [it["name"] for it in nats["spec"]["template"]["spec"]["containers"]] == ["nats"]
+
+
+def test_cert_manager_is_asked_for_the_names_that_clients_use(render):
+    enabled = (f"tls.{part}.enabled=true" for part in ("api", "router", "bus"))
+    public = "tls.router.dnsNames={example.com},tls.router.issuerRef.name=public"
+    objects = render(*enabled, public, "tls.issuerRef.name=own", "nats.replicas=3")
+    asked = {it["spec"]["secretName"]: it["spec"] for it in of_kind("Certificate", objects)}
+    pods = pods_in(of_kind("Deployment", objects) + of_kind("StatefulSet", objects))
+
+    def certificate_of(name):
+        (volume,) = (it for it in pods[name]["spec"]["volumes"] if it["name"] == "tls")
+        return asked[volume["secret"]["secretName"]]
+
+    router, api, bus = map(certificate_of, ("router", "controller", "nats"))
+    assert (router["dnsNames"], router["issuerRef"]) == (["example.com"], {"name": "public"})
+    assert {"controller.fission.svc", "localhost"} <= set(api["dnsNames"])
+    hosts = set(re.findall(r"(?:@|//)(nats[-.\w]*):\d+", str(pods)))
+    assert len(hosts) == 4
+    assert {re.sub(r"^nats-\d", "*", host) for host in hosts} <= set(bus["dnsNames"])
+    assert {"server auth", "client auth"} <= set(bus["usages"])
+
+
+def test_the_service_monitor_scrapes_two_controllers_as_one_target(render, tmp_path):
+    objects = render("serviceMonitor.enabled=true", "serviceMonitor.namespace=watchers")
+    (monitor,) = of_kind("ServiceMonitor", objects)
+    (endpoint,) = monitor["spec"]["endpoints"]
+    service = named("Service", "metrics", objects)
+    assert monitor["spec"]["selector"]["matchLabels"] == service["metadata"]["labels"]
+    assert [endpoint["port"]] == [port["name"] for port in service["spec"]["ports"]]
+    assert "watchers" in str(named("NetworkPolicy", "fissile-controller", objects))
+
+    # The operator makes a target of each pod, and passes the rules on in Prometheus's spelling.
+    rules = json.dumps(endpoint["relabelings"]).replace("targetLabel", "target_label")
+    rules = rules.replace("metrics.fission.svc:8080", "127.0.0.1:3")
+    pods = [{"targets": [f"127.0.0.1:{n}"], "labels": {"pod": f"controller-{n}"}} for n in (1, 2)]
+    scrape = {"static_configs": pods, "relabel_configs": json.loads(rules)}
+    with Prometheus(tmp_path, "", scrape=scrape) as prometheus:
+        ((labels, _),) = eventually(lambda: prometheus.query("up"), 60)
+    assert labels == {"__name__": "up", "job": "fissile", "instance": "127.0.0.1:3"}
 
 
 def test_an_outside_bus_and_given_credentials_are_not_made(render):
@@ -117,6 +225,15 @@ def test_by_default_nothing_is_granted_cluster_wide_or_by_wildcard(render):
         "logger.enabled=false,influxdb.enabled=true",
         "prometheus.serviceEndpoint=http://prometheus,prometheus.enabled=true",
         "authentication.jwtSigningKey=key,existingSecret=mine",
+        "tls.api.enabled=true",
+        "tls.api.secretname=mine",
+        "tls.router.secretName=mine,tls.router.enabled=true,tls.router.issuerRef.name=mine",
+        "tls.api.enabled=false,tls.api.secretName=mine",
+        "serviceMonitor.enabled=true",
+        "backup.existingClaim=,backup.enabled=true",
+        "backup.enabled=true,backup.existingClaim=mine,nats.externalSecret=bus",
+        "probes.startup.timeout=1",
+        r"podLabels=null,router.podLabels.app\.kubernetes\.io/name=mine",
     ],
 )
 def test_a_wrong_value_is_refused_by_name(control_plane, value):

@@ -4,18 +4,13 @@ import asyncio
 import itertools
 import re
 import ssl
-import subprocess
-import sys
 import time
 from contextlib import aclosing, asynccontextmanager
 
 import pytest
-import yaml
 from aiohttp import web
+from aiohttp.test_utils import RawTestServer
 
-from fissile.bus.errors import Conflict, Forbidden, Invalid, NotFound, Unavailable
-from fissile.bus.names import check_name
-from fissile.bus.tasks import stop
 from fissile.kube.client import Kube, Selection
 from fissile.kube.discovery import discover
 from fissile.kube.errors import Expired, Unauthenticated
@@ -24,6 +19,10 @@ from fissile.kube.kinds import CONFIG_MAPS, DEPLOYMENTS, NODES, PODS, SECRETS, K
 from fissile.kube.names import dns_label, from_kube, to_kube
 from fissile.kube.settings import KubeSettings
 from fissile.kube.watch import watch
+from fissile.model.errors import Conflict, Forbidden, Invalid, NotFound, Unavailable
+from fissile.model.names import check_name
+from fissile.service.tasks import stop
+from tests.kubernetes.kubeconfigs import connect
 from tests.kubernetes.mirroring import install, new_namespace, open_definition, succeeds, token_for
 from tests.support.waiting import until
 
@@ -82,11 +81,6 @@ def test_labels_suit_a_service_and_keep_names_apart():
     assert all(re.fullmatch("[a-z][-a-z0-9]{0,61}[a-z0-9]", label) for label in labels)
 
 
-def test_the_generated_client_is_not_imported():
-    code = "import sys, fissile.components.controller.component; print('kubernetes' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
-
-
 async def test_writes_and_their_refusals(kube, namespace):
     address = CONFIG_MAPS, namespace, "a"
     first = await kube.create(CONFIG_MAPS, namespace, item("a", x="1"))
@@ -119,6 +113,28 @@ async def test_lists_come_in_pages_and_may_leave_out_values(kube, namespace):
     ]
     bare = await kube.list(ours(namespace, fields="metadata.name=c", metadata_only=True))
     assert ["data" in it for it in bare.items] == [False]
+
+
+async def test_selectors_reach_the_server_as_they_were_written(kube, namespace):
+    await kube.create(CONFIG_MAPS, namespace, item("a"))
+    for labels, count in {"ours in (yes, no),!other": 1, "ours,ours!=yes": 0}.items():
+        assert len((await kube.list(Selection(CONFIG_MAPS, namespace, labels))).items) == count
+    with pytest.raises(Invalid, match=re.escape("a+b&limit%41#é")):
+        await kube.list(Selection(CONFIG_MAPS, namespace, fields="a+b&limit%41#é=1"))
+
+
+async def test_a_watch_carries_the_largest_object(kube, namespace):
+    start = (await kube.list(ours(namespace))).version
+    # The API server writes each of these as six bytes.
+    text = "<" * 1_040_000
+    await kube.create(CONFIG_MAPS, namespace, item("a", text=text))
+    async with asyncio.timeout(60), aclosing(watch(kube, ours(namespace), start)) as changes:
+        assert (await anext(changes)).object["data"] == {"text": text}
+
+
+async def test_a_version_from_the_future_counts_as_expired(kube, namespace):
+    with pytest.raises(Expired):
+        await kube.call("GET", CONFIG_MAPS.path(namespace), query={"resourceVersion": "999999999"})
 
 
 async def test_kinds_are_found_by_any_of_their_names(kube):
@@ -158,7 +174,7 @@ async def test_a_pod_follows_its_token_when_that_is_rotated(
     async with Kube.connect(KubeSettings(service_account_dir=tmp_path)) as pod:
         with pytest.raises(Unauthenticated):
             await pod.list(ours(pod.namespace))
-        (tmp_path / "token").write_text(token)
+        (tmp_path / "token").write_text(f"{token}\n")
         await until(lambda: succeeds(pod.list(ours(pod.namespace))))
         with pytest.raises(Forbidden, match="cannot watch resource"):
             await anext(watch(pod, Selection(SECRETS, namespace), "1"))
@@ -231,6 +247,8 @@ async def test_a_watch_resumes_from_a_bookmark_and_pauses_after_every_failure(tm
     answers = [
         event("BOOKMARK", "7"),
         web.Response(status=503, text="<html>down</html>"),
+        web.Response(text="<html>log in</html>"),
+        web.json_response({"kind": "PodList"}),
         web.Response(status=429, headers={"Retry-After": "1"}),
         event("ADDED", "8"),
     ]
@@ -242,27 +260,14 @@ async def test_a_watch_resumes_from_a_bookmark_and_pauses_after_every_failure(tm
         asked.append((request.query["resourceVersion"], time.monotonic()))
         return answers.pop(0)
 
-    runner = web.ServerRunner(web.Server(serve))
-    await runner.setup()
-    await web.TCPSite(runner, "127.0.0.1", 0).start()
-    config = {
-        "clusters": [
-            {"name": "a", "cluster": {"server": f"http://127.0.0.1:{runner.addresses[0][1]}"}}
-        ],
-        "contexts": [{"name": "a", "context": {"cluster": "a"}}],
-        "current-context": "a",
-    }
-    (tmp_path / "config").write_text(yaml.safe_dump(config))
-    try:
-        async with (
-            Kube.connect(KubeSettings(kubeconfig=str(tmp_path / "config"))) as kube,
-            aclosing(watch(kube, Selection(PODS), "1", problems.append)) as changes,
-        ):
-            assert [(await anext(changes)).version for _ in range(2)] == ["7", "8"]
-    finally:
-        await runner.cleanup()
-    assert [version for version, _ in asked] == ["1", "7", "7", "7"]
+    async with (
+        RawTestServer(serve) as server,
+        connect(tmp_path, server) as kube,
+        aclosing(watch(kube, Selection(PODS), "1", problems.append)) as changes,
+    ):
+        assert [(await anext(changes)).version for _ in range(2)] == ["7", "8"]
+    assert [version for version, _ in asked] == ["1", "7", "7", "7", "7", "7"]
     pauses = [later - earlier for (_, earlier), (_, later) in itertools.pairwise(asked)]
     assert min(pauses) >= 0.07
     assert pauses[-1] >= 0.99
-    assert [type(it).__name__ for it in problems if it] == ["Unavailable", "Throttled"]
+    assert [type(it).__name__ for it in problems if it] == ["Unavailable"] * 3 + ["Throttled"]

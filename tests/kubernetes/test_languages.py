@@ -49,7 +49,7 @@ def fissile(prepared, node, control_plane, tmp_path_factory):
     node.add_image("localhost/fissile/go-env", ["/app/server"], files, listening)
 
     installation = Installation(control_plane, tmp_path_factory.mktemp("project"))
-    unused = ("timer", "bridge", "janitor", "kubewatcher")
+    unused = ("timer", "bridge", "workflows", "janitor", "kubewatcher")
     try:
         yield installation.install("router.replicas=1", *(f"{n}.replicas=0" for n in unused))
     finally:
@@ -72,3 +72,33 @@ def test_the_example_counts_words(fissile, prepared, language):
         connection.request("POST", f"/{language}", "one two three", {"Content-Type": "text/plain"})
         answer = connection.getresponse()
         assert (answer.status, json.load(answer)) == (200, {"words": 3})
+
+
+APPS = {
+    "python": (
+        "main.py",
+        "from starlette.applications import Starlette\n"
+        "from starlette.responses import PlainTextResponse\n"
+        "app = Starlette()\n"
+        "app.add_route('/a', lambda request: PlainTextResponse(request.url.path))\n",
+    ),
+    "node": (
+        "main.ts",
+        "import express from 'express';\n"
+        "export default express().get('/a', (req: any, res: any) => res.send(req.originalUrl));\n",
+    ),
+}
+
+
+@pytest.mark.parametrize("language", APPS)
+def test_an_existing_app_knows_its_prefix(fissile, tmp_path, language):
+    filename, code = APPS[language]
+    (tmp_path / filename).write_text(code)
+    app = f"{language}-app"
+    fissile.cli("env", "create", f"--name={app}", f"--image=fission/{language}-env", "--poolsize=0")
+    fissile.cli("function", "create", app, f"--env={app}", "--code", tmp_path / filename)
+    fissile.cli("route", "create", f"--function={app}", f"--prefix=/{app}")
+    with closing(fissile.connect()) as connection:
+        connection.request("GET", f"/{app}/a")
+        answer = connection.getresponse()
+        assert (answer.status, answer.read().decode()) == (200, f"/{app}/a")

@@ -15,6 +15,7 @@ def fails(action):
 print(json.dumps({
     "user": os.getuid(),
     "greeting": os.environ["GREETING"],
+    "labels": open("/pod/labels").read(),
     "from init": open("/shared/note").read(),
     "root is closed": fails(lambda: open("/tmp/file", "w")),
     "API server": socket.gethostbyname("kubernetes.default.svc"),
@@ -28,7 +29,7 @@ def test_a_pod_gets_what_its_spec_says_and_no_route_out(control_plane, node):
     eventually(lambda: control_plane.get("serviceaccounts", "--namespace", "node")["items"])
     common = {
         "image": "fissile/python-env",
-        "volumeMounts": [{"name": "shared", "mountPath": "/shared"}],
+        "volumeMounts": [{"name": name, "mountPath": f"/{name}"} for name in ("shared", "pod")],
         "securityContext": {"runAsUser": 4321, "readOnlyRootFilesystem": True},
     }
     variables = [
@@ -37,13 +38,17 @@ def test_a_pod_gets_what_its_spec_says_and_no_route_out(control_plane, node):
     ]
     write = {"name": "write", "command": ["sh", "-c", "printf noted > /shared/note"]}
     look = {"name": "look", "command": ["python", "-c", LOOK_AROUND], "env": variables}
+    labels = {"path": "labels", "fieldRef": {"fieldPath": "metadata.labels"}}
     spec = {
         "restartPolicy": "Never",
-        "volumes": [{"name": "shared", "emptyDir": {}}],
+        "volumes": [
+            {"name": "shared", "emptyDir": {}},
+            {"name": "pod", "downwardAPI": {"items": [labels]}},
+        ],
         "initContainers": [common | write],
         "containers": [common | look],
     }
-    metadata = {"name": "scout", "namespace": "node"}
+    metadata = {"name": "scout", "namespace": "node", "labels": {"b": "2", "a": "one"}}
     control_plane.apply({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
     control_plane.kubectl(
         "wait", "--namespace=node", "pod/scout", "--for=jsonpath={.status.phase}=Succeeded"
@@ -51,6 +56,7 @@ def test_a_pod_gets_what_its_spec_says_and_no_route_out(control_plane, node):
     assert json.loads(node.logs("node", "scout", "look").splitlines()[1]) == {
         "user": 4321,
         "greeting": "hello scout",
+        "labels": 'a="one"\nb="2"',
         "from init": "noted",
         "root is closed": True,
         "API server": "10.96.0.1",

@@ -6,19 +6,19 @@ import re
 import pytest
 
 from fissile.bus import layout
-from fissile.bus.errors import Unavailable
 from fissile.bus.subjects import subject_counts
 from fissile.kube.client import Selection
 from fissile.kube.kinds import DEFINITIONS, PODS, SECRETS, Kind
+from fissile.model.errors import Unavailable
 from fissile.triggers.kubewatcher import component
-from fissile.triggers.kubewatcher.ledger import Ledger
 from fissile.triggers.kubewatcher.scope import Scope
+from fissile.triggers.kubewatcher.store import WatchStore
 from tests.kubernetes.watching import events, messages, new_space, space
 from tests.support.waiting import until
 from tests.triggers.support import changed, running
-from tests.watches.support import desk
+from tests.watches.support import controller
 
-__all__ = ["desk", "space"]
+__all__ = ["controller", "space"]
 
 GADGETS = Kind("watch.test/v1", "Gadget", "gadgets")
 
@@ -32,14 +32,14 @@ def watcher(connect, bus, control_plane):
     return start
 
 
-async def test_selectors_types_and_start_choose_the_events(watcher, desk, bus, space):
+async def test_selectors_types_and_start_choose_the_events(watcher, controller, bus, space):
     await space.add("old", labels={"tier": "web"})
     async with watcher():
-        every = await desk.start(space.trigger("every"))
-        now = await desk.start(space.trigger("now", start="now"))
-        web = await desk.start(space.trigger("web", selector="tier in (web, api)"))
-        named = await desk.start(space.trigger("named", fieldSelector="metadata.name!=old"))
-        gone = await desk.start(space.trigger("gone", events=["deleted"]))
+        every = await controller.start(space.trigger("every"))
+        now = await controller.start(space.trigger("now", start="now"))
+        web = await controller.start(space.trigger("web", selector="tier in (web, api)"))
+        named = await controller.start(space.trigger("named", fieldSelector="metadata.name!=old"))
+        gone = await controller.start(space.trigger("gone", events=["deleted"]))
         await space.add("new", 1)
         await space.set("new", 2, {"tier": "api"})
         await space.set("old", 3, {"tier": "db"})
@@ -55,12 +55,12 @@ async def test_selectors_types_and_start_choose_the_events(watcher, desk, bus, s
 
 
 async def test_a_changed_field_fires_with_its_former_value_across_a_restart(
-    watcher, desk, bus, space
+    watcher, controller, bus, space
 ):
     awkward = 'a "line"\r\nX-Evil: é\x7f'
     await space.add("a", awkward)
     async with watcher():
-        trigger = await desk.start(space.trigger(changed="data.n"))
+        trigger = await controller.start(space.trigger(changed="data.n"))
         await space.set("a", awkward, other="no event")
     await space.set("a", "x" * 40_000)
     await space.set("a", 2)
@@ -74,28 +74,28 @@ async def test_a_changed_field_fires_with_its_former_value_across_a_restart(
 
 @pytest.mark.oldest_server
 async def test_an_event_that_a_crash_left_unsent_is_sent_once(
-    watcher, desk, bus, space, monkeypatch
+    watcher, controller, bus, space, monkeypatch
 ):
-    send, cut_off = Ledger._send, set()
+    send, cut_off = WatchStore._send, set()
 
-    async def send_some(ledger, name, *rest):
+    async def send_some(store, name, *rest):
         if name.endswith("/sent"):
-            await send(ledger, name, *rest)
+            await send(store, name, *rest)
         cut_off.add(name)
         raise Unavailable("cut off")
 
     await space.add("unsent")
     async with watcher():
-        trigger = await desk.start(space.trigger(start="now"))
-        monkeypatch.setattr(Ledger, "_send", send_some)
+        trigger = await controller.start(space.trigger(start="now"))
+        monkeypatch.setattr(WatchStore, "_send", send_some)
         await space.add("sent")
         await until(lambda: cut_off)
     monkeypatch.undo()
     async with watcher():
         assert await events(bus, trigger, 1) == ["ADDED sent 0"]
-        await desk.start(trigger)
+        await controller.start(trigger)
         cut_off.clear()
-        monkeypatch.setattr(Ledger, "_send", send_some)
+        monkeypatch.setattr(WatchStore, "_send", send_some)
         await space.remove("unsent")
         await until(lambda: f"{space.name}/unsent" in cut_off)
     monkeypatch.undo()
@@ -104,10 +104,10 @@ async def test_an_event_that_a_crash_left_unsent_is_sent_once(
         assert await events(bus, trigger, 2) == ["DELETED unsent 0", "ADDED z 0"]
 
 
-async def test_a_second_kubewatcher_takes_over_and_repeats_nothing(watcher, desk, bus, space):
+async def test_a_second_kubewatcher_takes_over_and_repeats_nothing(watcher, controller, bus, space):
     first = watcher("one")
     await first.__aenter__()
-    trigger = await desk.start(space.trigger())
+    trigger = await controller.start(space.trigger())
     async with watcher("two"):
         await space.add("a")
         for number in range(1, 21):
@@ -120,10 +120,12 @@ async def test_a_second_kubewatcher_takes_over_and_repeats_nothing(watcher, desk
 
 @pytest.mark.oldest_server
 async def test_an_object_larger_than_a_message_and_a_bus_restart(
-    watcher, desk, bus, space, nats_server
+    watcher, controller, bus, space, nats_server
 ):
     async with watcher():
-        trigger = await desk.start(space.trigger(changed="data.n", events=["modified", "deleted"]))
+        trigger = await controller.start(
+            space.trigger(changed="data.n", events=["modified", "deleted"])
+        )
         await space.add("big", text="x" * 1_040_000)
         await until(lambda: subject_counts(bus.jetstream, layout.WATCHED, "*.*.*.objects.*"))
         nats_server.kill()
@@ -138,19 +140,19 @@ async def test_an_object_larger_than_a_message_and_a_bus_restart(
 
 @pytest.mark.oldest_server
 async def test_an_update_reports_only_what_is_new_and_a_deletion_leaves_nothing(
-    watcher, desk, bus, space
+    watcher, controller, bus, space
 ):
     for name in "abc":
         await space.add(name, labels={"name": name})
     async with watcher():
-        trigger = await desk.start(space.trigger(selector="name in (a,b)"))
+        trigger = await controller.start(space.trigger(selector="name in (a,b)"))
         assert await events(bus, trigger, 2) == ["ADDED a 0", "ADDED b 0"]
-        await desk.start(changed(trigger, selector="name in (b,c)"))
+        await controller.start(changed(trigger, selector="name in (b,c)"))
         await space.set("a", 1)
         await space.set("c", 1)
         assert await events(bus, trigger, 2) == ["ADDED c 0", "MODIFIED c 1"]
-        other = await desk.start(space.trigger("other"))
-        await desk.delete(trigger)
+        other = await controller.start(space.trigger("other"))
+        await controller.delete(trigger)
     await bus.resources.delete(other.key)
 
     async def is_empty():
@@ -163,7 +165,7 @@ async def test_an_update_reports_only_what_is_new_and_a_deletion_leaves_nothing(
 
 
 async def test_a_late_kind_starts_by_itself_and_its_triggers_share_one_watch(
-    watcher, desk, bus, space, control_plane
+    watcher, controller, bus, space, control_plane
 ):
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     spec = {
@@ -182,12 +184,14 @@ async def test_a_late_kind_starts_by_itself_and_its_triggers_share_one_watch(
 
     async with watcher():
         for trigger in triggers:
-            assert "no kind 'gadgets.watch.test'" in await desk.problem(await desk.write(trigger))
+            assert "no kind 'gadgets.watch.test'" in await controller.problem(
+                await controller.write(trigger)
+            )
         name = "gadgets.watch.test"
         await space.kube.create(DEFINITIONS, "", {"metadata": {"name": name}, "spec": spec})
         try:
             for trigger in triggers:
-                await desk.ready(trigger)
+                await controller.ready(trigger)
             metadata = {"name": "g", "labels": {"ours": "yes"}}
             await space.kube.create(GADGETS, space.name, {"metadata": metadata})
             for trigger in triggers:
@@ -197,7 +201,7 @@ async def test_a_late_kind_starts_by_itself_and_its_triggers_share_one_watch(
             await space.kube.delete(DEFINITIONS, "", name)
 
 
-async def test_what_is_wrong_or_not_allowed_shows_in_the_status(watcher, desk, space):
+async def test_what_is_wrong_or_not_allowed_shows_in_the_status(watcher, controller, space):
     refused = {
         "did you mean 'deployment'": {"type": "deploymnt"},
         '"data.n" is not a known field selector': {"fieldSelector": "data.n=1"},
@@ -208,19 +212,19 @@ async def test_what_is_wrong_or_not_allowed_shows_in_the_status(watcher, desk, s
     }
     async with watcher():
         for number, (cause, spec) in enumerate(refused.items()):
-            assert cause in await desk.problem(
-                await desk.write(space.trigger(f"t{number}", **spec))
+            assert cause in await controller.problem(
+                await controller.write(space.trigger(f"t{number}", **spec))
             )
 
 
-async def test_what_the_operator_allows(watcher, desk, bus, space, control_plane):
+async def test_what_the_operator_allows(watcher, controller, bus, space, control_plane):
     async with watcher(watch_cluster=True, watch_secrets=True):
         mine = {"labelselector": {"of": space.name}}
-        wide = await desk.start(space.trigger("wide", allNamespaces=True, **mine))
-        secrets = await desk.start(space.trigger("secrets", type="secret", **mine))
-        own = await desk.start(space.trigger("own", **mine))
+        wide = await controller.start(space.trigger("wide", allNamespaces=True, **mine))
+        secrets = await controller.start(space.trigger("secrets", type="secret", **mine))
+        own = await controller.start(space.trigger("own", **mine))
         name = {"labelselector": {"kubernetes.io/metadata.name": space.name}}
-        namespaces = await desk.start(space.trigger("spaces", type="ns", **name))
+        namespaces = await controller.start(space.trigger("spaces", type="ns", **name))
         async with new_space(control_plane.kubeconfig) as other:
             await other.add("far", labels=mine["labelselector"])
             assert await events(bus, wide, 1) == ["ADDED far 0"]
@@ -233,7 +237,7 @@ async def test_what_the_operator_allows(watcher, desk, bus, space, control_plane
 
 
 async def test_a_forbidden_watch_starts_once_it_is_granted(
-    watcher, desk, bus, space, control_plane
+    watcher, controller, bus, space, control_plane
 ):
     def create(*arguments):
         control_plane.kubectl("create", "--namespace", space.name, *arguments)
@@ -245,14 +249,14 @@ async def test_a_forbidden_watch_starts_once_it_is_granted(
     create("serviceaccount", "watcher")
     await space.add("a")
     async with watcher(kubeconfig=str(control_plane.kubeconfig_of(space.name, "watcher"))):
-        trigger = await desk.write(space.trigger())
-        problem = await desk.problem(trigger)
+        trigger = await controller.write(space.trigger())
+        problem = await controller.problem(trigger)
         assert 'cannot list resource "configmaps"' in problem
         assert "kubewatcher.rules" in problem
         grant("list")
-        await until(lambda: "cannot watch" in desk.reports[trigger.name].message)
+        await until(lambda: "cannot watch" in controller.reports[trigger.name].message)
         grant("watch")
-        await desk.ready(trigger)
+        await controller.ready(trigger)
         assert await events(bus, trigger, 1) == ["ADDED a 0"]
 
 

@@ -13,9 +13,9 @@ from pathlib import Path
 import pytest
 
 from fissile.kube.kinds import PODS, SERVICE_ACCOUNTS
-from fissile.testing import Platform
 from tests.kubernetes.watching import line, space
 from tests.support.flow import Flow
+from tests.support.forked_cli import ForkingPlatform
 from tests.support.waiting import eventually, until
 
 __all__ = ["space"]
@@ -26,7 +26,7 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "pod-crash"
 @pytest.fixture(scope="module")
 def platform(control_plane, nats_program, tmp_path_factory):
     flags = ("--nats-server", nats_program, "--kubeconfig", str(control_plane.kubeconfig))
-    with Platform(tmp_path_factory.mktemp("platform"), *flags) as platform:
+    with ForkingPlatform(tmp_path_factory.mktemp("platform"), *flags) as platform:
         yield platform
 
 
@@ -83,6 +83,27 @@ async def test_a_function_gets_fissions_call_with_all_of_a_lane(flow, space):
     cli("watch", "update", "maps", "--type", "confgmap")
     cli("watch", "wait", "maps", "--for", "condition=Ready=False")
     assert "did you mean 'configmap'?" in cli("watch", "get", "maps").stdout
+    cli("watch", "delete", "maps")
+
+
+async def test_a_watch_debounces_each_object_by_itself(flow, space):
+    cli = flow.platform.cli
+    watch(flow, 'note(request.get_json()["data"]["n"])', "--debounce", "1h")
+    cli("watch", "wait", "maps", "--for", "condition=Ready")
+    for name in "ab":
+        await space.add(name)
+        await space.set(name, 1)
+
+    def waiting():
+        found = json.loads(cli("watch", "list", "-o", "json").stdout)[0]["status"]["activity"]
+        return found["backlog"], found["debounced"]
+
+    await until(lambda: waiting() == (2, 2))
+    cli("watch", "update", "maps", "--debounce", "1s")
+    for name in "ab":
+        await space.set(name, f"last of {name}")
+    await until(lambda: waiting() == (0, 0) and len(flow.journal()) >= 2)
+    assert sorted(flow.journal()) == ["last of a", "last of b"]
     cli("watch", "delete", "maps")
 
 

@@ -9,10 +9,10 @@ from datetime import UTC, datetime
 import pytest
 
 from fissile.bus.events.resources import ResourceChanged
-from fissile.bus.resources.watch_trigger import KubernetesWatchTrigger
 from fissile.kube.client import Kube
 from fissile.kube.kinds import CONFIG_MAPS, NAMESPACES
 from fissile.kube.settings import KubeSettings
+from fissile.model.resources.watch_trigger import KubernetesWatchTrigger
 from fissile.triggers.kubewatcher.lane import watch_lane
 from tests.triggers.support import take
 

@@ -1,9 +1,9 @@
 import json
 import urllib.request
 
-from fissile.bus.logs.lines import Line
 from fissile.client import Client
 from fissile.client.logs import read_logs
+from fissile.storage.logs.lines import Line
 from tests.support.waiting import eventually
 
 # Runs the request's body as Python.

@@ -5,9 +5,9 @@ from contextlib import closing
 
 import pytest
 
-from fissile.bus.logs.lines import Origin
 from fissile.components.logger.container import ContainerLog
 from fissile.components.logger.files import ContainerFiles
+from fissile.storage.logs.lines import Origin
 from tests.support.kubernetes.node.logs import RotatingLog
 
 ORIGIN = Origin("default", "f", "", "pod")

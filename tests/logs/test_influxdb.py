@@ -5,9 +5,9 @@ from contextlib import closing, suppress
 
 import pytest
 
-from fissile.bus.errors import Invalid, Unavailable
-from fissile.bus.logs.influxdb import InfluxDB, InfluxSettings
-from fissile.bus.logs.lines import Selection
+from fissile.model.errors import Invalid, Unavailable
+from fissile.storage.logs.influxdb import InfluxDB, InfluxSettings
+from fissile.storage.logs.lines import Selection
 from fissile.supervisor.settings import read_settings
 from tests.logs.support import AWKWARD, call, deploy, line, read, read_until, texts
 from tests.support.influxdb import InfluxServer

@@ -18,9 +18,9 @@ except ValueError:
 """
 
 
-def log_to(stderr):
+def log_to(stderr, program=PROGRAM):
     variables = {name: it for name, it in os.environ.items() if not name.startswith("FISSILE_")}
-    return subprocess.run([sys.executable, "-c", PROGRAM], env=variables, stderr=stderr, check=True)
+    return subprocess.run([sys.executable, "-c", program], env=variables, stderr=stderr, check=True)
 
 
 def test_a_terminal_gets_text_that_cannot_steer_it():
@@ -38,3 +38,23 @@ def test_anything_else_gets_a_line_of_json():
     record = json.loads(line)
     assert (record["level"], record["message"]) == ("error", MESSAGE)
     assert record["traceback"].endswith("ValueError: deep\x1b[2J")
+
+
+ABANDONED = """
+import asyncio, gc, socket, uvloop
+from fissile.supervisor import logs
+
+async def main():
+    # What uvloop leaves when a connection times out during its name lookup, and a real slip.
+    for error in socket.gaierror("no such name"), KeyError("a slip"):
+        asyncio.get_running_loop().create_future().set_exception(error)
+    gc.collect()
+
+logs.configure()
+uvloop.run(main())
+"""
+
+
+def test_an_abandoned_name_lookup_is_not_logged_as_a_slip():
+    (line,) = log_to(subprocess.PIPE, ABANDONED).stderr.splitlines()
+    assert "KeyError('a slip')" in json.loads(line)["message"]

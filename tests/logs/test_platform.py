@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from fissile.bus.errors import Invalid
 from fissile.client import Client
 from fissile.client.logs import read_logs
+from fissile.model.errors import Invalid
 from tests.logs.support import AWKWARD, call, deploy, printed_json, read, read_until, texts
 from tests.support.waiting import eventually
 

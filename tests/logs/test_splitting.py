@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from fissile.bus.logs.limiter import BURST_SECONDS, Limiter
-from fissile.bus.logs.marks import LONGEST_LINE, Printed, Splitter
+from fissile.storage.logs.limiter import BURST_SECONDS, Limiter
+from fissile.storage.logs.marks import LONGEST_LINE, Printed, Splitter
 from tests.logs.support import line
 
 TRACE = "a" * 32

@@ -6,11 +6,11 @@ from contextlib import asynccontextmanager
 import pytest
 
 from fissile.bus.layout import LOGS
-from fissile.bus.logs.lines import Selection, log_subject, pack
-from fissile.bus.logs.reading import invocation_lines, recent
-from fissile.bus.logs.room import give_up_logs
-from fissile.bus.logs.shipper import Shipper
-from fissile.bus.tasks import stop
+from fissile.service.tasks import stop
+from fissile.storage.logs.lines import Selection, log_subject, pack
+from fissile.storage.logs.reading import invocation_lines, recent
+from fissile.storage.logs.room import give_up_logs
+from fissile.storage.logs.shipper import Shipper
 from tests.logs.support import line
 from tests.support.waiting import until
 

@@ -19,7 +19,7 @@ from fissile.testing import Platform
 from tests.support.waiting import eventually
 
 ROOT = Path(__file__).parents[2]
-OPTIONAL = ("aiokafka", "azure", "boto3", "fastapi", "kubernetes", "wasmtime")
+OPTIONAL = ("aiokafka", "azure", "boto3", "fastapi", "wasmtime")
 READER = """
 import os
 from pathlib import Path
@@ -132,18 +132,18 @@ def test_a_runtime_without_its_library_names_the_extra(installed, extra):
 
 
 @pytest.mark.parametrize(
-    ("extra", "kind", "flags"),
-    [
-        ("kafka", "mqt", "--mqtype kafka --topic abc --metadata bootstrapServers=127.0.0.1:1"),
-        ("azure", "mqt", "--mqtype azure-servicebus --topic abc"),
-        ("azure", "mqt", "--mqtype azure-storage-queue --topic abc"),
-        ("kubernetes", "watch", "--type pod"),
-    ],
-    ids=["kafka", "service-bus", "storage-queue", "kubernetes"],
+    "kind", ["kafka", "azure-servicebus", "azure-storage-queue", "rabbitmq", "mqtt"]
 )
-def test_a_trigger_without_its_library_names_the_extra(installed, request, extra, kind, flags):
-    name = request.node.callspec.id
-    installed.cli(kind, "create", "--name", name, "--function", "shop-shout", *flags.split())
-    advice = f"pip install 'fissile[{extra}]'"
-    eventually(lambda: advice in installed.cli(kind, "list", "-o", "json").stdout)
-    installed.cli(kind, "delete", "--name", name)
+def test_a_broker_without_its_library_is_stored_and_names_the_extra(installed, kind):
+    advice = f"pip install 'fissile[{kind.partition('-')[0]}]'"
+    flags = ("--name", kind, "--function", "shop-shout", "--mqtype", kind, "--topic", "abc")
+    (installed.folder / "t.yaml").write_text(installed.cli("mqt", "create", *flags, "--dry").stdout)
+    for command in (("mqt", "create", *flags), ("apply", "-f", "t.yaml")):
+        assert installed.cli(*command).stderr.count(advice) == 1
+        eventually(lambda: advice in installed.cli("mqt", "get", "--name", kind).stdout)
+        installed.cli("mqt", "delete", "--name", kind)
+
+
+def test_a_plain_install_can_watch_a_cluster(installed):
+    installed.cli("watch", "create", "--name", "pods", "--function", "shop-shout", "--type", "pod")
+    eventually(lambda: "kubeconfig" in installed.cli("watch", "list", "-o", "json").stdout)

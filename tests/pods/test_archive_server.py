@@ -1,14 +1,14 @@
 import aiohttp
 
-from fissile.bus.archives import Archives
 from fissile.executor.backends.kubernetes.archive_server import ArchiveServer
+from fissile.storage.archives import Archives
 
 
 async def test_a_link_gives_one_archive_for_a_while(bus):
     archives = Archives(bus)
     mine, other = await archives.put_bytes(b"mine"), await archives.put_bytes(b"other")
     async with (
-        ArchiveServer(archives, bus.seal).listen("127.0.0.1", 0) as server,
+        ArchiveServer(archives, bus.signer).listen("127.0.0.1", 0) as server,
         aiohttp.ClientSession() as session,
     ):
 

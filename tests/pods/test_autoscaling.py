@@ -1,7 +1,7 @@
 """How demand and the autoscaler share a Deployment's scale."""
 
-from fissile.bus.plans import Revision
 from fissile.executor.backends.kubernetes.autoscaling import Demand, Scale
+from fissile.model.plans import Revision
 
 
 def revision(least=0):

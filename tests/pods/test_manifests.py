@@ -2,16 +2,16 @@
 
 import pytest
 
-from fissile.bus.errors import Invalid
-from fissile.bus.plans import Revision
-from fissile.bus.resources.environment import Environment
-from fissile.bus.resources.function import Function
-from fissile.bus.seal import Seal
-from fissile.executor.backends.kubernetes.objects import Blueprint
+from fissile.executor.backends.kubernetes.objects import DesiredState, group_of
 from fissile.kube.pods.manifests import PodSpecs, fetcher_token
 from fissile.kube.pods.settings import PodSettings
+from fissile.model.errors import Invalid
+from fissile.model.plans import Revision
+from fissile.model.resources.environment import Environment
+from fissile.model.resources.function import Function
+from fissile.model.signer import Signer
 
-SEAL = Seal(b"key")
+SEAL = Signer(b"key")
 SETTINGS = PodSettings(
     fetcher_image="ours/fissile",
     runtime_images={"python": "ours/python"},
@@ -33,12 +33,14 @@ def function(executor="newdeploy", execution=None, **spec):
     return Function.model_validate({"metadata": {"name": "my_fn"}, "spec": spec})
 
 
-def blueprint(function):
+def desired(function):
     strategy = function.spec.executor_type
     revision = Revision(
         id="r", namespace="default", name="my_fn", strategy=strategy, max_instances=5
     )
-    return Blueprint.of(SPECS, revision, function, environment())
+    return DesiredState.of(
+        SPECS, group_of(revision.namespace, revision.name), revision, function, environment()
+    )
 
 
 def pool_pod(**spec):
@@ -61,11 +63,11 @@ def test_our_image_stands_in_only_for_fissions_latest(named, run):
     assert pod["containers"][0]["image"] == run
 
 
-def test_the_default_namespace_has_homes_and_an_unserved_one_has_none():
-    homes = [SETTINGS.home(role, "default") for role in ("function", "builder")]
-    assert homes == ["fission-function", "fission-builder"]
+def test_the_default_namespace_has_pod_namespaces_and_an_unserved_one_has_none():
+    namespaces = [SETTINGS.pod_namespace(role, "default") for role in ("function", "builder")]
+    assert namespaces == ["fission-function", "fission-builder"]
     with pytest.raises(Invalid, match="add it to the chart's namespaces"):
-        SETTINGS.home("function", "team")
+        SETTINGS.pod_namespace("function", "team")
 
 
 def test_a_language_without_an_image_names_the_flag():
@@ -131,10 +133,54 @@ def test_what_reaches_outside_the_pod_is_refused(podspec, cause):
         SPECS.builder(environment(builder={"image": "b", "podspec": podspec}), "group")
 
 
-@pytest.mark.parametrize(("image", "pause"), [("other/env", 90), ("fission/python-env", 3)])
-def test_a_replica_that_may_not_finish_its_calls_gets_sigterm_late(image, pause):
+@pytest.mark.parametrize(
+    ("part", "image", "as_root"),
+    [
+        ("runtime", "ghcr.io/fission/dotnet8-env", True),
+        ("runtime", "mirror.example/ghcr/fission/binary-env:1.32.2", True),
+        ("runtime", "fission/jvm-env", False),
+        ("runtime", "me/dotnet8-env", False),
+        ("builder", "ghcr.io/fission/go-builder-1.26", True),
+        ("builder", "fission/rust-builder@sha256:00", True),
+        ("builder", "fission/python-builder", False),
+    ],
+)
+def test_only_fissions_images_that_need_root_get_it_and_the_environment_may_refuse(
+    part, image, as_root
+):
+    def context(**more):
+        parts = {"runtime": {"language": "python"}} | {part: {"image": image, **more}}
+        own = environment(**parts)
+        pod = SPECS.builder(own, "") if part == "builder" else SPECS.runtime(own, "", "single")
+        return pod["securityContext"]
+
+    assert (context()["runAsUser"], context()["runAsNonRoot"]) == (
+        (0, False) if as_root else (10001, True)
+    )
+    assert context(container={"securityContext": {"runAsNonRoot": True}})["runAsUser"] == 10001
+    assert context(podspec={"securityContext": {"runAsUser": 7}})["runAsNonRoot"] is True
+
+
+def test_a_builder_runs_fissions_program_unless_it_has_its_own():
+    def command(known=(), **builder):
+        pod = SPECS.builder(environment(builder={"image": "b"} | builder), "", known)
+        return pod["containers"][0].get("command")
+
+    assert command() == ["/builder", "/packages"]
+    assert command(container={"command": ["serve"]}) == ["serve"]
+    assert command(known={"b"}) is command(image="ours/builder") is None
+
+
+@pytest.mark.parametrize(
+    ("image", "hook"),
+    [
+        ("other/env", {"httpGet": {"path": "/drained", "port": 8000}}),
+        ("fission/python-env", {"sleep": {"seconds": 3}}),
+    ],
+)
+def test_a_replica_that_may_not_finish_its_calls_gets_sigterm_late(image, hook):
     pod = SPECS.runtime(environment(runtime={"image": image}), "group", "replica", function())
-    assert pod["containers"][0]["lifecycle"]["preStop"] == {"sleep": {"seconds": pause}}
+    assert pod["containers"][0]["lifecycle"]["preStop"] == hook
     assert pod["terminationGracePeriodSeconds"] == 93
 
 
@@ -142,20 +188,20 @@ def test_a_container_function_is_its_podspec():
     probe = {"httpGet": {"path": "/up", "port": 80}}
     own = {"name": "my_fn", "image": "web", "ports": [{"containerPort": 80}]}
     containers = [{"name": "helper", "image": "helper"}, own | {"readinessProbe": probe}]
-    made = blueprint(function("container", podspec={"containers": containers}))
-    main, helper = made.deployment(["A"], 1)["spec"]["template"]["spec"]["containers"]
+    made = desired(function("container", podspec={"containers": containers}))
+    main, helper, _ = made.deployment(["A"], 1)["spec"]["template"]["spec"]["containers"]
     assert (main["image"], main["readinessProbe"], helper["image"]) == ("web", probe, "helper")
     assert main["env"][0]["valueFrom"] == {"secretKeyRef": {"name": made.name, "key": "A"}}
     assert made.service()["spec"]["ports"][0]["targetPort"] == 80
     with pytest.raises(Invalid, match="no container with an image"):
-        blueprint(function("container", podspec={"containers": [{"name": "my_fn"}]}))
+        desired(function("container", podspec={"containers": [{"name": "my_fn"}]}))
 
 
 def test_the_autoscaler_has_the_functions_metrics_and_the_floor():
     memory = {"type": "Resource", "resource": {"name": "memory"}}
     behavior = {"scaleDown": {"stabilizationWindowSeconds": 5}}
     execution = {"hpaMetrics": [memory], "hpaBehavior": behavior, "TargetCPUPercent": 50}
-    spec = blueprint(function(execution=execution)).autoscaler(3)["spec"]
+    spec = desired(function(execution=execution)).autoscaler(3)["spec"]
     assert (spec["minReplicas"], spec["maxReplicas"], spec["behavior"]) == (3, 5, behavior)
     assert [metric["resource"]["name"] for metric in spec["metrics"]] == ["memory", "cpu"]
-    assert blueprint(function()).autoscaler(0)["spec"]["minReplicas"] == 1
+    assert desired(function()).autoscaler(0)["spec"]["minReplicas"] == 1

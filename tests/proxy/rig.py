@@ -9,13 +9,13 @@ import threading
 
 import uvloop
 
-from fissile.bus import tasks
 from fissile.bus.bus import Bus, BusSettings
-from fissile.bus.instances import Instance
-from fissile.bus.plans import Revision, Route, Target
+from fissile.model.instances import Instance
+from fissile.model.plans import Revision, Route, Target
 from fissile.router.instances.invoker import Invoker
 from fissile.router.proxy.proxy import Proxy
 from fissile.router.routes.table import RouteTable
+from fissile.service import tasks
 from tests.proxy.wire import Client, Message
 from tests.support.waiting import eventually
 
@@ -83,7 +83,7 @@ class Rig:
 
     async def _start(self, nats_url, options):
         settings = BusSettings(nats_url=nats_url, name=f"router-{next(_numbers)}")
-        self.bus = await self._stack.enter_async_context(Bus.connect(settings))
+        self.bus = await self._stack.enter_async_context(Bus.connect(settings, own_parser=True))
         self.invoker = Invoker(self.bus, self.plans)
         self._stack.push_async_callback(tasks.stop, asyncio.create_task(self.invoker.run()))
         tls = options.pop("tls", None)

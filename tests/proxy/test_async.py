@@ -7,10 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from fissile.bus import layout
-from fissile.bus.envelope import LARGEST_EVENT
-from fissile.bus.lanes.calls import Calls, Result, async_lane
-from fissile.bus.plans import SHORTAGE_KEY, Deduplication, Lane, Shortage
-from fissile.bus.post import Post
+from fissile.model.envelope import LARGEST_EVENT
+from fissile.model.plans import DISK_PRESSURE_KEY, Deduplication, DiskPressure, Lane
+from fissile.storage.envelope_store import EnvelopeStore
+from fissile.storage.lanes.calls import Calls, Result, async_lane, call_key
+from fissile.storage.schedule import Schedule
 from tests.proxy.rig import request
 from tests.proxy.wire import chunk
 from tests.support.waiting import eventually
@@ -24,10 +25,13 @@ def accepted(answer):
 
 
 def stored(rig, call_id):
-    post = Post(rig.bus)
+    envelopes = EnvelopeStore(rig.bus)
     subject = f"fissile.work.async.{call_id[:16]}.{call_id}"
-    envelope = post.unpack(rig.run(post.fetch(layout.WORK, {"last_by_subj": subject})))
-    envelope.body = rig.run(post.body(envelope))
+    if item := rig.run(Schedule(rig.bus).get(call_key(call_id))):
+        assert (item.subject, item.due) == (subject, item.envelope.due)
+        return item.envelope
+    envelope = envelopes.unpack(rig.run(envelopes.fetch(layout.WORK, {"last_by_subj": subject})))
+    envelope.body = rig.run(envelopes.body(envelope))
     return envelope
 
 
@@ -73,7 +77,7 @@ def test_delay(rig):
     rig.route(function, "/later", asynchronous=True, delay=3600)
     for path, headers, delay in [
         (function.path, [ASYNC], 0),
-        (function.path, [ASYNC, "X-Fissile-Delay: 7d"], 7 * 86400),
+        (function.path, [ASYNC, "X-Fissile-Delay: 366d"], 366 * 86400),
         ("/later", [], 3600),
         ("/later", ["X-Fissile-Delay: 1m30s"], 90),
     ]:
@@ -87,8 +91,8 @@ def test_delay(rig):
     [
         ([ASYNC, "X-Fissile-Delay: 5"], "has no unit"),
         ([ASYNC, "X-Fissile-Delay: \xff"], "not a duration"),
-        ([ASYNC, "X-Fissile-Delay: -1s"], "from 0s to 7d"),
-        ([ASYNC, "X-Fissile-Delay: 7d1s"], "from 0s to 7d"),
+        ([ASYNC, "X-Fissile-Delay: -1s"], "from 0s to 366d"),
+        ([ASYNC, "X-Fissile-Delay: 366d1s"], "from 0s to 366d"),
         (["X-Fissile-Delay: 5s"], "add X-Fission-Invoke-Mode: async"),
         (["X-Fission-Invoke-Mode: later"], "async or sync"),
     ],
@@ -147,30 +151,31 @@ def test_deduplication_by_a_json_field(rig):
 
 def test_too_large_and_no_room(own_rig):
     rig = own_rig()
-    function, room = rig.function(), rig.proxy.site.room
+    function, budget = rig.function(), rig.invoker.budget
     huge = rig.ask("POST", function.path, ASYNC, f"Content-Length: {LARGEST_EVENT + 1}")
     assert (huge.status, huge.json["message"]) == (413, "an event holds at most 128 MiB")
 
     wordy = rig.ask("POST", function.path, ASYNC, "A: " + "a" * (63 << 10))
     assert (wordy.status, wordy.json["message"]) == (413, "the headers are larger than 63 KiB")
 
-    room.free = 300_000
+    budget.size = 400_000
     head = request("POST", function.path, ASYNC, "Transfer-Encoding: chunked")
     unfinished = rig.connect(head + chunk(b"a" * 200_000))
-    eventually(lambda: room.free == 100_000)
+    eventually(lambda: budget.used == 200_000)
     busy = rig.ask("POST", function.path, ASYNC, body=b"a" * 200_000)
     assert (busy.status, busy.json["reason"], busy["Retry-After"]) == (503, "router_busy", "1")
+    accepted(rig.ask("POST", rig.function().path, ASYNC, body=b"small"))
     unfinished.close()
-    eventually(lambda: room.free == 300_000)
+    eventually(lambda: budget.used == 0)
     accepted(rig.ask("POST", function.path, ASYNC, body=b"a" * 200_000))
-    assert (room.free, backlog(rig, function)) == (300_000, 1)
+    assert (budget.used, backlog(rig, function)) == (0, 1)
 
 
 def test_shortage_refuses_with_its_cause(rig):
     function = rig.function()
-    rig.plans[SHORTAGE_KEY] = Shortage(message="the disk is nearly full")
+    rig.plans[DISK_PRESSURE_KEY] = DiskPressure(message="the disk is nearly full")
     refused, direct = rig.ask("POST", function.path, ASYNC), rig.ask("POST", function.path)
-    del rig.plans[SHORTAGE_KEY]
+    del rig.plans[DISK_PRESSURE_KEY]
     assert (refused.status, refused.json["message"]) == (507, "the disk is nearly full")
     assert direct.status == 200
     accepted(rig.ask("POST", function.path, ASYNC))

@@ -1,8 +1,8 @@
 import threading
 from urllib.parse import urlsplit
 
-from fissile.bus.post import Post
-from fissile.bus.topics import topic_stream
+from fissile.storage.envelope_store import EnvelopeStore
+from fissile.storage.topics import topic_stream
 from tests.proxy.rig import OK, request
 from tests.support.waiting import eventually
 
@@ -22,8 +22,8 @@ def test_function_publishes_until_its_call_ends_even_while_the_router_drains(own
 
     body = b"\0\xff" * 100_000
     assert publish("orders", body=body).status == 202
-    post = Post(rig.bus)
-    event = post.unpack(rig.run(post.fetch(topic_stream("orders"), {"seq": 1})))
+    envelopes = EnvelopeStore(rig.bus)
+    event = envelopes.unpack(rig.run(envelopes.fetch(topic_stream("orders"), {"seq": 1})))
     assert (event.body, event.headers["X-Kind"]) == (body, "new")
 
     undeclared = publish("other")

@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 
 from fissile import __version__
-from fissile.bus.plans import Obstacle, Target
+from fissile.model.plans import NotReady, Target
 from tests.proxy.rig import OK, request, says
 from tests.support.waiting import eventually
 
@@ -29,6 +29,7 @@ def test_function_sees_the_request_as_under_fission(rig):
         "Authorization": "Bearer t",
         "X-Fission-Params-Userid": "Jürgen".encode().decode("latin-1"),
         "X-Fission-Params-Name": "a/b",
+        "X-Fissile-Route": "/users/{userId}/files/{name}",
         "Forwarded": "host=App.example.test:81;",
         "X-Forwarded-Host": "App.example.test:81",
         "X-Forwarded-For": "127.0.0.1",
@@ -185,10 +186,10 @@ def test_function_urls_on_the_internal_port(rig):
 def test_function_urls_on_the_public_port_need_a_ticket_or_the_setting(rig, own_rig):
     function = rig.function()
     url = f"/fission-function/{function.name}"
-    seal = rig.bus.seal
-    for ticket in ("", "junk.1\xff", seal.ticket("test", -1), seal.ticket("other", 60)):
+    signer = rig.bus.signer
+    for ticket in ("", "junk.1\xff", signer.ticket("test", -1), signer.ticket("other", 60)):
         assert rig.ask("GET", url, f"X-Fissile-Ticket: {ticket}").status == 404
-    assert rig.ask("GET", url, f"X-Fissile-Ticket: {seal.ticket('test', 60)}").status == 200
+    assert rig.ask("GET", url, f"X-Fissile-Ticket: {signer.ticket('test', 60)}").status == 200
     (call,) = function.calls
     assert (call["X-Fissile-Debug"], call["X-Fissile-Ticket"]) == ("1", None)
 
@@ -199,7 +200,7 @@ def test_function_urls_on_the_public_port_need_a_ticket_or_the_setting(rig, own_
 
 
 def test_failure_is_explained_only_to_the_owner(rig):
-    function = rig.function(ready=False, obstacle=Obstacle(message="no such secret"))
+    function = rig.function(ready=False, obstacle=NotReady(message="no such secret"))
     trace = "0af7651916cd43dd8448eb211c80319c"
     headers = [f"traceparent: 00-{trace}-b7ad6b7169203331-01", "X-Fission-Request-ID: r-1"]
     public = rig.ask("GET", function.path, *headers, "X-Fission-Debug: true", "X-Fissile-Ticket: x")
@@ -210,7 +211,7 @@ def test_failure_is_explained_only_to_the_owner(rig):
         "requestId": "r-1",
         "traceId": trace,
     }
-    ticket = f"X-Fissile-Ticket: {rig.bus.seal.ticket('test', 60)}"
+    ticket = f"X-Fissile-Ticket: {rig.bus.signer.ticket('test', 60)}"
     owner = rig.ask("GET", function.path, *headers, ticket)
     assert owner.json == public.json | {"message": "no such secret"}
 

@@ -8,8 +8,8 @@ import threading
 
 import pytest
 
-from fissile.bus.tls import server_context
 from fissile.router.proxy.clients import Deadlines
+from fissile.service.tls import server_context
 from tests.proxy.rig import echo, request
 from tests.proxy.wire import Client
 from tests.support.certificates import Authority

@@ -93,7 +93,7 @@ def test_a_rollback_by_hand_aborts_it(cli, shop):
     shop.route()
     start(cli, "shop-v1", shop.publish(answering("two")), "--step 30")
     assert (shop.canary()["weight"], live(shop)["weight"]) == (30, 70)
-    again = "canary create --name rival --httptrigger web --oldfn shop-v1 --newfn shop-v2"
+    again = "canary create --name other --httptrigger web --oldfn shop-v1 --newfn shop-v2"
     assert "'next' is still moving trigger 'web'" in cli.error(again)
 
     cli("fn rollback --name shop --alias live")

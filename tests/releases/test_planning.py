@@ -4,13 +4,13 @@ from datetime import UTC, datetime
 
 import pytest
 
-from fissile.bus.resources.canary import CanaryConfigSpec
-from fissile.bus.resources.function import Function
-from fissile.bus.resources.versions import FunctionAlias
 from fissile.components.controller.admission.changes import Refusal
 from fissile.components.controller.planning import provisioning, versions
 from fissile.components.controller.planning.canaries import fails
 from fissile.components.controller.planning.revisions import revision_of
+from fissile.model.resources.canary import CanaryConfigSpec
+from fissile.model.resources.function import Function
+from fissile.model.resources.versions import FunctionAlias
 from tests.controller.harness import environment, function, manifest, route, subscription
 from tests.controller.world import World
 
@@ -108,7 +108,7 @@ OWNED = {"metadata": {"name": "live", "annotations": {"fission-uid": "1"}}}
     ("documents", "kind", "said"),
     [
         ([], "HTTPTrigger", "'hello' does not exist"),
-        ([route()], "HTTPTrigger", "must name an alias, or weigh"),
+        ([route()], "HTTPTrigger", "--function hello --function-alias canary-1"),
         ([subscription("hello")], "MessageQueueTrigger", "--function-alias"),
         ([ALIASED], "HTTPTrigger", "has no alias 'live'"),
         ([ALIASED, alias(version="hello-v2")], "HTTPTrigger", "not at the old version"),

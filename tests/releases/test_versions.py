@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from fissile.bus.archives import Archives
 from fissile.bus.bus import Bus, BusSettings
-from fissile.bus.errors import Conflict
 from fissile.client.documents import condition, payload_of
 from fissile.components.builder.collector import Collector
+from fissile.model.errors import Conflict
+from fissile.storage.archives import Archives
 from tests.releases.shop import answering
 from tests.support.waiting import eventually
 

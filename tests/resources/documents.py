@@ -2,8 +2,8 @@
 
 import pytest
 
-from fissile.bus.resources.kinds import parse_resource
-from fissile.bus.resources.problems import InvalidResource, format_path
+from fissile.model.resources.kinds import parse_resource
+from fissile.model.resources.problems import InvalidResource, format_path
 
 DIGEST = "ab" * 32
 TO_HELLO = {"type": "name", "name": "hello"}
@@ -16,7 +16,10 @@ SPECS = {
     "TimeTrigger": {"functionref": TO_HELLO, "cron": "@daily"},
     "MessageQueueTrigger": {"functionref": TO_HELLO, "topic": "words.in"},
     "KubernetesWatchTrigger": {"functionref": TO_HELLO, "type": "pod"},
+    "TopicSchema": {"topic": "orders", "schema": {"type": "object"}},
     "CanaryConfig": {"trigger": "route", "newfunction": "new", "oldfunction": "old"},
+    "WorkflowRun": {"workflowRef": "flow", "input": {}},
+    "Workflow": {"startAt": "done", "states": {"done": {"type": "Succeed"}}},
     "FunctionAlias": {"functionName": "other", "version": "other-v1"},
     "FunctionVersion": {
         "functionName": "hello",

@@ -197,6 +197,44 @@ status:
   resolvedVersion: report-v2
   history: [{version: report-v1, packageDigest: d, switchedAt: "2026-01-02T03:04:05Z"}]
 ---
+apiVersion: fission.io/v1
+kind: Workflow
+metadata: {name: fulfil}
+spec:
+  startAt: route
+  timeout: 7d
+  defaultRetry: {maxAttempts: 3, backoffBase: 1s, backoffCap: 1m, jitter: false}
+  historyRetention: {maxCount: 100, maxAge: 24h}
+  states:
+    route:
+      type: Choice
+      choices:
+        - {variable: $.coupon, stringEquals: "", next: each}
+        - {and: [{variable: $.cents, numericLessThan: "1.5k"}], next: approve}
+      default: each
+    approve: {type: Wait, signal: approved, timeout: 3d, resultPath: $.approval, next: each}
+    each:
+      type: Map
+      itemsPath: $.items
+      maxConcurrency: 4
+      branches:
+        - startAt: pack
+          states:
+            pack: {type: Task, function: {type: name, name: pack_item}, inputPath: $.sku, end: true}
+      catch: [{errorType: Fission.All, next: failed, resultPath: $.error}]
+      end: true
+    failed: {type: Fail}
+---
+apiVersion: fission.io/v1
+kind: Workflow
+metadata: {name: in-code}
+spec: {function: {type: name, name: report}}
+---
+apiVersion: fission.io/v1
+kind: WorkflowRun
+metadata: {name: order-7}
+spec: {workflowRef: fulfil, workflowGeneration: 2, input: {coupon: "", items: [{sku: 1}]}}
+---
 apiVersion: v1
 kind: Secret
 metadata: {name: db}
@@ -209,3 +247,10 @@ kind: ConfigMap
 metadata: {name: limits}
 data: {.env: "a=1\n"}
 binaryData: {logo.png: /wA=}
+---
+apiVersion: fission.io/v1
+kind: TopicSchema
+metadata: {name: orders}
+spec:
+  topic: orders.placed
+  schema: {type: object, required: [id], properties: {id: {type: string}}}

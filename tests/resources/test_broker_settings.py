@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from fissile.bus.resources.broker_settings import SETTINGS, misspelt_settings
+from fissile.model.resources.broker_settings import SETTINGS, misspelt_settings
 
 ADAPTERS = Path(__file__).parents[2] / "triggers/brokers"
 
@@ -14,6 +14,8 @@ ADAPTERS = Path(__file__).parents[2] / "triggers/brokers"
         ("kafka", "consumerGrop", "consumerGroup"),
         ("kafka", "pasword_from_env", "password"),
         ("nats-jetstream", "natsServers", "natsServer"),
+        ("rabbitmq", "hots", "host"),
+        ("rabbitmq", "vhost", "vhostName"),
         ("azure-servicebus", "session", "sessions"),
         ("azure-storage-queue", "acountName", "accountName"),
     ],

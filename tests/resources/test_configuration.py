@@ -3,8 +3,8 @@ import traceback
 import pytest
 from pydantic import ValidationError
 
-from fissile.bus.errors import Invalid
-from fissile.bus.resources.configuration import ConfigMap, Secret
+from fissile.model.errors import Invalid
+from fissile.model.resources.configuration import ConfigMap, Secret
 
 NAMED = {"metadata": {"name": "db"}}
 

@@ -5,8 +5,8 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from fissile.bus.errors import Invalid
-from fissile.bus.resources.cron import Schedule
+from fissile.model.errors import Invalid
+from fissile.model.resources.cron import Schedule
 
 at = datetime.fromisoformat
 CREATED = at("2026-01-01T00:00:07.25Z")
@@ -32,6 +32,15 @@ def ticks(schedule, moment, count):
         ("0 0 */1 * sat", ["01-03 00:00", "01-10 00:00", "01-17 00:00"]),
         ("0 0 31 * *", ["01-31 00:00", "03-31 00:00"]),
         ("0 0 30 2 mon", ["02-02 00:00"]),
+        ("0 9 * * 7", ["01-04 09:00", "01-11 09:00"]),
+        ("0 9 * * 6-7", ["01-03 09:00", "01-04 09:00", "01-10 09:00"]),
+        ("0 9 * * sat-sun", ["01-03 09:00", "01-04 09:00", "01-10 09:00"]),
+        ("0 9 * * 1/2", ["01-02 09:00", "01-05 09:00"]),
+        ("0 18 L * *", ["01-31 18:00", "02-28 18:00", "03-31 18:00", "04-30 18:00"]),
+        ("0 18 15,l 2 ?", ["02-15 18:00", "02-28 18:00"]),
+        ("0 18 L * mon#1", ["01-05 18:00", "01-31 18:00", "02-02 18:00"]),
+        ("0 0 * * 5L", ["01-30 00:00", "02-27 00:00"]),
+        ("0 0 * * 7#5", ["03-29 00:00", "05-31 00:00"]),
         ("@hourly", ["01-01 01:00"]),
         (" @daily ", ["01-02 00:00"]),
         ("@weekly", ["01-04 00:00"]),
@@ -193,10 +202,11 @@ def test_catching_up_on_fifty_years_visits_few_ticks(cron, latest, monkeypatch):
         ("0 1,24 * * *", 5, "hour: '24'"),
         ("0 22-2 * * *", 3, "hour: .*22-23,0-2"),
         ("*/0 * * * *", 1, "minute: the step"),
-        ("0 0 L * *", 5, "day of month: 'L'"),
+        ("0 0 15W * *", 5, "day of month: '15W'"),
+        ("0 L * * *", 3, "hour: 'L'"),
         ("0 0 * january *", 7, "month: .*jan to dec"),
-        ("0 0 * * 7", 9, "Sunday is 0"),
-        ("0 0 * * 1#2", 9, "day of week"),
+        ("0 0 * * 8", 9, "from 0 to 7"),
+        ("0 0 * * 1#6", 9, "day of week"),
         ("0 0 30 2 *", 5, "never fire"),
         ("0 0 31 apr,jun ?", 5, "never fire"),
         ("@reboot", 1, "@every or one of"),

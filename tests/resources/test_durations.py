@@ -2,8 +2,13 @@ import random
 
 import pytest
 
-from fissile.bus.errors import Invalid
-from fissile.bus.resources.durations import format_duration, parse_duration, parse_rate, parse_size
+from fissile.model.errors import Invalid
+from fissile.model.resources.durations import (
+    format_duration,
+    parse_duration,
+    parse_rate,
+    parse_size,
+)
 
 
 @pytest.mark.parametrize(

@@ -3,9 +3,9 @@ import random
 import orjson
 import pytest
 
-from fissile.bus.errors import Invalid
-from fissile.bus.resources import filters
-from fissile.bus.resources.filters import FieldPath, parse_filter
+from fissile.model.errors import Invalid
+from fissile.model.resources import filters
+from fissile.model.resources.filters import FieldPath, parse_filter
 
 HEADERS = {"X-Kind": "order", "x-count": "12", "X-Test": "True", "Ce-Type": "shop.order.created"}
 ORDER = {

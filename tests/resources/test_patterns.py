@@ -2,8 +2,8 @@ import itertools
 
 import pytest
 
-from fissile.bus.errors import Invalid
-from fissile.bus.resources.patterns import Pattern
+from fissile.model.errors import Invalid
+from fissile.model.resources.patterns import Pattern
 
 
 @pytest.mark.parametrize(

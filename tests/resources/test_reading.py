@@ -9,10 +9,10 @@ import orjson
 import pytest
 import yaml
 
-from fissile.bus.errors import Invalid
-from fissile.bus.resources.base import Condition, with_condition
-from fissile.bus.resources.function import Function
-from fissile.bus.resources.kinds import BY_KIND, BY_PLURAL, parse_resource
+from fissile.model.errors import Invalid
+from fissile.model.resources.base import Condition, with_condition
+from fissile.model.resources.function import Function
+from fissile.model.resources.kinds import BY_KIND, BY_PLURAL, parse_resource
 from tests.resources.documents import SPECS, document, parsed, refusal
 
 MANIFESTS = list(yaml.safe_load_all(Path(__file__).with_name("manifests.yaml").read_text()))
@@ -36,7 +36,7 @@ def assert_reads_back(resource):
 def test_the_manifests_cover_every_kind():
     assert {manifest["kind"] for manifest in MANIFESTS} == set(BY_KIND)
     assert BY_PLURAL["functionaliases"] is BY_KIND["FunctionAlias"]
-    assert len(BY_PLURAL) == 12
+    assert len(BY_PLURAL) == len(BY_KIND)
 
 
 @each_manifest
@@ -217,6 +217,6 @@ def test_a_condition_keeps_its_time_until_its_status_changes():
     ],
 )
 def test_imports_stay_light(module, heavy):
-    code = f"import sys, fissile.bus.resources.{module}; print(*sys.modules)"
+    code = f"import sys, fissile.model.resources.{module}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not heavy & set(loaded)

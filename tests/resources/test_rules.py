@@ -4,9 +4,9 @@ import base64
 
 import pytest
 
-from fissile.bus.errors import Invalid
-from fissile.bus.resources.kinds import parse_resource
-from fissile.bus.resources.languages import language_of_image
+from fissile.model.errors import Invalid
+from fissile.model.resources.kinds import parse_resource
+from fissile.model.resources.languages import language_of_image
 from tests.resources.documents import DIGEST, FUNCTION, document, parsed, refusal
 
 URL = "https://example.test/a.zip"
@@ -174,7 +174,7 @@ REFUSED = {
         ({"functionref": {"functionweights": {"a": -1, "b": 2}}}, "functionref.functionweights.a"),
         ({"delay": "1s"}, "delay"),
         ({"deduplicate": {"header": "X-Id"}}, "deduplicate"),
-        (in_async(delay="7d1s"), "delay"),
+        (in_async(delay="366d1s"), "delay"),
         (in_async(deduplicate={"window": "1h"}), "deduplicate"),
         (in_async(deduplicate={"header": "a", "field": "b"}), "deduplicate"),
         (in_async(deduplicate={"header": "X Id"}), "deduplicate.header"),

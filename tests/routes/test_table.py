@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fissile.bus.plans import Route, Target
-from fissile.bus.resources.patterns import Pattern
+from fissile.model.plans import Route, Target
+from fissile.model.resources.patterns import Pattern
 from fissile.router.routes.index import PathIndex
 from fissile.router.routes.table import RouteTable
 
@@ -85,7 +85,8 @@ def test_what_fits(template, fits, misses):
 
 def test_encoded_slash_stays_inside_a_parameter():
     (match,) = table_of(route("r", "/files/{file-NAME}")).find(b"", b"/files/a%2Fb")
-    assert (match.path, match.parameter_lines) == (b"/", b"X-Fission-Params-File-Name: a/b\r\n")
+    lines = b"X-Fission-Params-File-Name: a/b\r\nX-Fissile-Route: /files/{file-NAME}\r\n"
+    assert (match.path, match.parameter_lines) == (b"/", lines)
 
 
 def test_changes_show_at_once():

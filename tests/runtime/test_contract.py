@@ -88,7 +88,9 @@ def test_results_become_what_flask_makes_of_them(do):
         assert seen == (status, content_type, body), expression
     assert do("None").status == 204
     assert do("'dropped', 204").body == b""
-    assert do("abort(403)").status == 403
+    for status in (402, 403, 499, 507):
+        assert do(f"abort({status})").status == status
+    assert "pay up" in do("__import__('werkzeug').exceptions.abort(402, 'pay up')").text
     assert do("hook()").headers["x-hook"] == "ran"
     cookies = do("'', [('Set-Cookie', 'a=1'), ('Set-Cookie', 'b=2')]").fields
     assert [value for name, value in cookies if name == "set-cookie"] == ["a=1", "b=2"]

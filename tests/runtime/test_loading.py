@@ -6,6 +6,20 @@ import flask
 import pytest
 
 HELLO = "def main(): return 'hello'"
+GO = "def go(): return 'hello'"
+BARE_ASGI = """
+async def app(scope, receive, send):
+    await send({"type": "http.response.start", "status": 200})
+    await send({"type": "http.response.body", "body": b"hello"})
+"""
+NO_START = """
+import contextlib, starlette.applications
+@contextlib.asynccontextmanager
+async def lifespan(app):
+    raise OSError("no database")
+    yield
+app = starlette.applications.Starlette(lifespan=lifespan)
+"""
 
 
 def test_fissions_endpoints_on_tcp(start):
@@ -34,6 +48,15 @@ def test_fissions_endpoints_on_tcp(start):
         ({"main.py": "from server import go", "server.py": "def go(): return 'hello'"}, "go"),
         ({"a/b.py": HELLO}, "a.b.main"),
         ({"secrets.py": HELLO}, "secrets.main"),
+        ({"main.py": "from . import a\nmain = a.go", "a.py": "from .b import *", "b.py": GO}, ""),
+        ({"main.py": "def main():\n from .b import go\n return go()", "b.py": GO}, ""),
+        ({"main.py": "from . import go", "__init__.py": GO}, "go"),
+        ({"a/b.py": "from ..c import go", "c.py": GO}, "a.b.go"),
+        ("def main(event=None, context=None): return 'hello'", ""),
+        ("def handler(event, _): return 'hello'", ""),
+        ("def lambda_handler(e, c): return 'hello'", ""),
+        ("def app(env, start_response):\n start_response('200 OK', [])(b'hel')\n yield b'lo'", ""),
+        (BARE_ASGI, ""),
     ],
 )
 def test_entry_points(serve, code, entrypoint):
@@ -47,8 +70,14 @@ def test_entry_points(serve, code, entrypoint):
         ("x = \u201cq\u201d", "", ['File "hello.py", line 1', "SyntaxError"]),
         ("import sys; sys.exit(2)", "", ["SystemExit: 2"]),
         ("def other(): pass", "", ["hello.py has no function 'main'", "other", "--entrypoint"]),
+        ("def main(item): pass", "", ["takes (item)", "--entrypoint-type"]),
+        ("def make(): return 1", "make()", ["the factory make() returned"]),
+        (NO_START, "", ['File "hello.py", line 5', "OSError: no database"]),
         ({"app.py": HELLO}, "", ["no module 'main'", "app.py"]),
         ({"main.py": "import absent"}, "", ['File "main.py", line 1', "No module named 'absent'"]),
+        ({"main.py": "import absent"}, "", ["'absent'; if it is a library", "requirements.txt"]),
+        ("import absent", "", ["'absent'; if it is a library", "PEP 723"]),
+        ("from flask import *\napi = Flask('a')", "app", ["(it defines: api)"]),
     ],
 )
 def test_a_load_failure_says_why(start, code, entrypoint, words):
@@ -56,6 +85,15 @@ def test_a_load_failure_says_why(start, code, entrypoint, words):
     assert reply.status == 500
     assert [word for word in words if word not in reply.text] == [], reply.text
     assert "fissile_runtime" not in reply.text
+
+
+@pytest.mark.parametrize(
+    ("definition", "folder"), [("main()", ""), ("handler(event, context)", "deployarchive")]
+)
+def test_only_an_app_works_in_its_codes_folder(serve, definition, folder):
+    code = f"import os\nat_import = os.getcwd()\ndef {definition}: return [at_import, os.getcwd()]"
+    runtime = serve({"main.py": code})
+    assert runtime.call().json() == [str(runtime.folder / folder)] * 2
 
 
 def test_the_import_runs_in_a_request_with_the_functions_variables(serve):

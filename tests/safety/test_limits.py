@@ -1,4 +1,4 @@
-"""docs/limits.md against the code: each figure, and what happens on both sides of it."""
+"""docs/reference/limits.md against the code: each figure, and what happens on both sides of it."""
 
 import asyncio
 import re
@@ -6,31 +6,53 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
+from fissile_sdk._app.app import LONGEST_APP_NAME
+from fissile_sdk.workflows import steps
+from fissile_sdk.workflows import values as step_values
 
-from fissile.bus import envelope, layout, names, writer
-from fissile.bus.archives import StorageSettings
-from fissile.bus.errors import Invalid, TooLarge
-from fissile.bus.events.brokers import LARGEST_ERRAND
-from fissile.bus.lanes import calls, consumers
-from fissile.bus.logs import limiter, marks
-from fissile.bus.resources import selectors
-from fissile.bus.resources.cron import Schedule
-from fissile.bus.resources.filters import parse_filter
-from fissile.bus.resources.kinds import parse_resource
-from fissile.bus.resources.patterns import Pattern
-from fissile.bus.topics import TopicSettings
+from fissile.apps import describing
+from fissile.bus import layout, writer
+from fissile.bus.events.brokers import MAX_REQUEST_BYTES
 from fissile.components.builder.component import Settings as BuilderSettings
 from fissile.components.controller import editing
+from fissile.components.controller.admission import pending_events
 from fissile.components.controller.admission.releases import LONGEST_VERSIONED_NAME
-from fissile.components.controller.api import calling, endpoint, invocations, logs, tokens
+from fissile.components.controller.api import (
+    calling,
+    delayed,
+    endpoint,
+    invocations,
+    logs,
+    tokens,
+    tools,
+)
+from fissile.components.controller.api import runs as runs_api
 from fissile.components.controller.console import codes
+from fissile.components.controller.telemetry import runs as traced_runs
 from fissile.components.controller.telemetry import search
 from fissile.fetcher import archives
-from fissile.router.instances import link, outlets, pool, sockets
-from fissile.router.proxy import request, results
+from fissile.model import delays, envelope, names, runs, state, webhooks
+from fissile.model.cloudevents import LONGEST_ATTRIBUTE
+from fissile.model.errors import Invalid, TooLarge
+from fissile.model.resources import json_paths, selectors, states, workflow_run
+from fissile.model.resources.cron import Schedule
+from fissile.model.resources.features import State
+from fissile.model.resources.fields import WEEK
+from fissile.model.resources.filters import LONGEST_KEY, parse_filter
+from fissile.model.resources.kinds import parse_resource
+from fissile.model.resources.patterns import Pattern
+from fissile.model.schemas import metering, schema
+from fissile.router.budget import Budget
+from fissile.router.dispatch import queues, verdicts
+from fissile.router.instances import call_queue, connection, pool, publishing, websockets
+from fissile.router.proxy import request, results, spool
 from fissile.router.proxy.clients import Deadlines
-from fissile.router.proxy.deferred import Room
 from fissile.specs import documents, text
+from fissile.storage.archives import StorageSettings
+from fissile.storage.lanes import consumers, parked
+from fissile.storage.logs import limiter, marks
+from fissile.storage.state import receipts
+from fissile.storage.topics import TopicSettings
 from tests.controller.harness import TOKEN, literal, secret
 from tests.support.archives import tar_of
 
@@ -46,7 +68,9 @@ def amount(written):
 STATED = {
     what: amount(limit)
     for what, limit in re.findall(
-        r"^\| ([^|]+) \| (\d[^|]*) \|", (ROOT / "docs/limits.md").read_text(), re.MULTILINE
+        r"^\| ([^|]+) \| (\d[^|]*) \|",
+        (ROOT / "docs/reference/limits.md").read_text(),
+        re.MULTILINE,
     )
 }
 
@@ -67,31 +91,47 @@ CONSTANTS = {
     "Path and query": request.LONGEST_TARGET,
     "Number of headers": request.MOST_HEADERS,
     "Headers together": request.LARGEST_HEADERS,
-    "Headers of a function's answer": link._LARGEST_HEAD,
-    "Calls that wait for one function, in each router worker": pool.MOST_WAITING,
-    "WebSockets to one function, in each router worker": sockets.MOST_SOCKETS,
+    "Headers of a function's response": connection._LARGEST_HEAD,
+    "Calls that wait for one function, in each router worker": call_queue.MOST_WAITING,
+    "WebSockets to one function, in each router worker": websockets.MOST_SOCKETS,
     "A WebSocket message to a Python function": in_runtime(
         "fissile_runtime/websocket.py", "LARGEST_MESSAGE"
     ),
     "Output of a binary or WebAssembly function": in_runtime("fissile_cgi.py", "LARGEST_OUTPUT"),
+    "Uploads that hold instances of one function while they arrive, in each router worker": (
+        pool.MOST_UPLOADS
+    ),
+    "An upload that is taken in before its call starts": spool.LARGEST_SPOOLED,
+    "Such uploads together, in each router worker's temporary files": spool.MOST_SPOOLED,
     "Time to send the headers": Deadlines().head,
-    "A pause in sending a body or reading an answer": Deadlines().stall,
-    "Sending on after the last answer": Deadlines().linger,
+    "A pause in sending a body or reading a response": Deadlines().stall,
+    "Sending on after the last response": Deadlines().linger,
     "An idle connection": Deadlines().idle,
     "One wait for an async result": results.LONGEST_WAIT,
-    "Body of an event, an async call or its answer": envelope.LARGEST_EVENT,
+    "Body of an event, an async call or its response": envelope.LARGEST_EVENT,
     "Headers of an event, as stored": writer.LARGEST_HEADERS,
-    "Async bodies that one router worker is taking in": Room().free,
-    "Delay of an async call": calls.LONGEST_DELAY,
-    "Events that one call holds back until it succeeds": outlets.MOST_HELD,
+    "Bytes that one router worker holds, unless `FISSILE_ROUTER_BUFFER_BYTES` is set": (
+        Budget().size
+    ),
+    "Delay of an event or an async call": delays.LONGEST_DELAY,
+    "Events that one call holds back until it succeeds": publishing.MOST_HELD,
     "Chain of events that cause each other": envelope.DEEPEST_CHAIN,
+    "Characters in a key that is taken from an event": LONGEST_KEY,
+    "Keys of one trigger that wait": queues.MOST_KEYS,
+    "Parked events of one trigger and topic": parked.STREAM_SIZE,
+    "`--debounce`, or the time between a key's starts": WEEK,
     "Events of one trigger that run or wait for a retry": consumers.MOST_UNSETTLED,
-    "Unsettled events in a topic, unless `--size` is set": TopicSettings().size,
+    "Characters in a CloudEvent's `source`, `id` or `partitionkey`": LONGEST_ATTRIBUTE,
+    "Pending events in a topic, unless `--size` is set": TopicSettings().size,
+    "Delayed events and calls together, without large bodies": room_of(layout.SCHEDULE),
+    "A `RetryAfter`": verdicts.LONGEST_POSTPONEMENT,
+    "Functions that wait for each other in `call`": envelope.DEEPEST_CHAIN,
+    "Delayed events or calls in one list": delayed.MOST_LISTED,
     "Pending async calls": room_of(layout.WORK),
     "Dead letters": room_of(layout.DEAD),
     "Large bodies together": room_of(layout.BLOBS),
     "A result is kept for": layout.RESULT_LIFETIME,
-    "What is published through a trigger's broker at once": LARGEST_ERRAND,
+    "What is published through a trigger's broker at once": MAX_REQUEST_BYTES,
     "JSON in one request to the API": endpoint.LARGEST_JSON,
     "Characters in the name of a function with versions": LONGEST_VERSIONED_NAME,
     "Topic patterns of a token": tokens.MOST_TOPICS,
@@ -101,6 +141,8 @@ CONSTANTS = {
     "A build, unless `FISSILE_BUILD_TIMEOUT` is set": (
         BuilderSettings.model_fields["build_timeout"].default
     ),
+    "Characters in an app's name": LONGEST_APP_NAME,
+    "The import of an app by `deploy`": describing.IMPORT_TIME_LIMIT,
     "Values in a file, with aliases expanded": documents.MOST_VALUES,
     "Text in a file, with aliases expanded": documents.MOST_CHARACTERS,
     "A line of a function's log": marks.LONGEST_LINE,
@@ -108,9 +150,47 @@ CONSTANTS = {
     "Lines of logs in one answer": logs.MOST_LINES,
     "Invocations in one list": invocations.MOST_LISTED,
     "Invocations in one trace": search.MOST_INVOCATIONS,
+    "Body of a request to a signed route": webhooks.LARGEST_SIGNED,
+    "Keys of a signed route": webhooks.MOST_KEYS,
+    "Bytes in a key": state.LONGEST_KEY,
+    "A value, unless `--state-max-value-bytes` is set": State().max_value_bytes,
+    "A value at most": state.LARGEST_VALUE,
+    "Keys in a keyspace, unless `--state-max-keys` is set": State().max_keys,
+    "Keys in one page of a list": state.LARGEST_PAGE,
+    "Characters in a number that `add` works with": state.LONGEST_NUMBER,
+    "Bytes in a scope's name, percent-encoded": state.LONGEST_SCOPE,
+    "How long a change is remembered after its event has finished": receipts.KEPT,
+    "A change in a named scope is remembered for": receipts.SCOPE_KEPT,
+    "A JSON Schema": schema.LARGEST_SCHEMA,
+    "`$ref`, `allOf` and the like around one value, each inside the last": metering.LONGEST_CHAIN,
+    "Steps to check one: a step is an item of an array or a map, or a `$ref`": schema.MOST_STEPS,
+    "Pending events that a new schema is checked against": pending_events.MOST_CHECKED,
+    "Their bodies together": pending_events.MOST_BYTES_CHECKED,
+    "A request to `/mcp`": tools.LARGEST_REQUEST,
+    "A tool's response": calling.LARGEST_ANSWER,
+    "States of a graph": states.MOST_STATES,
+    "States of a branch": states.MOST_BRANCH_STATES,
+    "Branches of a Parallel": states.MOST_BRANCHES,
+    "A state's `maxConcurrency`": states.MOST_CONCURRENCY,
+    "A state's `maxAttempts`": states.MOST_ATTEMPTS,
+    "Characters in a JSONPath": json_paths.LONGEST,
+    "A graph's wait or timeout": states.LONGEST_WAIT,
+    "An input, a result, a signal, or the items of a map": step_values.LARGEST,
+    "Items of `step.map`": steps.MOST_ITEMS,
+    "Concurrency of `step.map`": steps.MOST_CONCURRENCY,
+    "Steps of a run, items included": runs.MOST_STEPS,
+    "The history of a run": runs.LARGEST_JOURNAL,
+    "Characters in a run's id, or a step's or a signal's name": runs.LONGEST_NAME,
+    "A sleep or a timeout": runs.LONGEST_WAIT,
+    "Items of a Map": runs.MOST_STEPS,
+    "The document of a graph": runs.LARGEST_VALUE,
+    "Input of a WorkflowRun object": workflow_run.LARGEST_INPUT,
+    "Output in a run's status": workflow_run.LARGEST_OUTPUT,
+    "One wait for a run's result": runs_api.LONGEST_WAIT,
+    "Steps of one run in a trace": traced_runs.MOST_STEPS,
     "A file in the editor": editing.LARGEST_FILE,
     "Files listed of one package": editing.MOST_FILES,
-    "A test call's answer": calling.LARGEST_ANSWER,
+    "A test call's response": calling.LARGEST_ANSWER,
     "A link that signs in": codes.LIFETIME,
 }
 
@@ -143,6 +223,10 @@ READERS = {
         "/".join(re.findall(".{1,100}", "a" * n))
     ),
     "Depth of a path": lambda n: archive_with("/".join("a" * n)),
+    "An event of a typed topic": lambda n: schema.read_json(b"1".ljust(n)),
+    "Nesting of such an event, or of a tool's arguments": lambda n: schema.read_json(
+        b"[" * n + b"]" * n
+    ),
     "One YAML file": lambda n: text.decode(b"a" * n, "big.yaml", print),
     "Nesting of YAML": lambda n: documents.parse_documents(
         "[" * n + "1" + "]" * n, "deep.yaml", print
@@ -178,7 +262,7 @@ async def test_one_resource(api):
     ("path", "what"),
     [
         ("/v2/apply", "JSON in one request to the API"),
-        ("/v2/topics/words/events", "Body of an event, an async call or its answer"),
+        ("/v2/topics/words/events", "Body of an event, an async call or its response"),
         ("/v2/archives", "An archive, unless `FISSILE_MAX_ARCHIVE_BYTES` is set"),
     ],
 )

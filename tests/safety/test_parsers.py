@@ -13,23 +13,23 @@ from datetime import UTC, datetime
 import orjson
 import pytest
 
-from fissile.bus.envelope import FACTS, Envelope
-from fissile.bus.errors import Invalid
-from fissile.bus.logs.lines import Origin
-from fissile.bus.logs.marks import Splitter
-from fissile.bus.resources import selectors
-from fissile.bus.resources.cron import Schedule
-from fissile.bus.resources.durations import parse_duration, parse_rate, parse_size
-from fissile.bus.resources.filters import FieldPath, parse_filter
-from fissile.bus.resources.patterns import Pattern
-from fissile.bus.seal import Seal
 from fissile.bus.wire import read_headers
 from fissile.cli import flags
 from fissile.client.transport import Address
 from fissile.components.logger.container import ContainerLog
-from fissile.fetcher.mending import mend
+from fissile.fetcher.normalize import normalize
+from fissile.model.envelope import FACTS, Envelope
+from fissile.model.errors import Invalid
+from fissile.model.resources import selectors
+from fissile.model.resources.cron import Schedule
+from fissile.model.resources.durations import parse_duration, parse_rate, parse_size
+from fissile.model.resources.filters import FieldPath, parse_filter
+from fissile.model.resources.patterns import Pattern
+from fissile.model.signer import Signer
 from fissile.router.proxy.frames import Frames
 from fissile.specs import documents, text
+from fissile.storage.logs.lines import Origin
+from fissile.storage.logs.marks import Splitter
 from fissile.supervisor import outside_bus
 from tests.safety.properties import FUZZ
 
@@ -97,8 +97,8 @@ def spec_file(written):
 def source_file(written):
     for encoding in ("utf-8", "utf-16"):
         content = written.encode(encoding, "surrogatepass")
-        mend("build.sh", content)
-        assert mend("data.bin", b"data" + content) == b"data" + content
+        normalize("build.sh", content)
+        assert normalize("data.bin", b"data" + content) == b"data" + content
 
 
 def output(written):
@@ -115,7 +115,7 @@ def container_log(written):
 
 def bus_headers(written):
     _, headers = read_headers(written.encode(errors="surrogateescape"))
-    kept = Envelope.unpack("topics.a", headers, b"", Seal(b"key")).headers
+    kept = Envelope.unpack("topics.a", headers, b"", Signer(b"key")).headers
     assert not re.search("[\0\r\n]", "".join([*kept, *kept.values()]))
     assert not [name for name in kept if name.lower().startswith(("nats-", "fissile-"))]
 
@@ -125,7 +125,7 @@ def websocket_frames(written):
     whole.follow(data)
     for byte in data:
         cut.follow(bytes([byte]))
-    assert whole.farewell(1001, "") == cut.farewell(1001, "")
+    assert whole.close_frame(1001, "") == cut.close_frame(1001, "")
 
 
 PARSERS = {

@@ -9,18 +9,18 @@ from urllib.parse import quote
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fissile.bus.envelope import Envelope, check_header
-from fissile.bus.errors import Invalid
-from fissile.bus.lanes.dead_letters import Selection
-from fissile.bus.names import check_name, check_topic, topic_matches
-from fissile.bus.resources.filters import parse_filter
-from fissile.bus.resources.function import Function
-from fissile.bus.resources.patterns import Pattern
-from fissile.bus.seal import Seal
-from fissile.bus.topics import topic_stream, topic_subject
 from fissile.bus.wire import read_headers, write_headers
 from fissile.components.controller.admission.drafting import source_package_name
 from fissile.kube.names import dns_label, from_kube, to_kube
+from fissile.model.envelope import Envelope, check_header
+from fissile.model.errors import Invalid
+from fissile.model.names import check_name, check_topic, topic_matches
+from fissile.model.resources.filters import parse_filter
+from fissile.model.resources.function import Function
+from fissile.model.resources.patterns import Pattern
+from fissile.model.signer import Signer
+from fissile.storage.lanes.dead_letters import Selection
+from fissile.storage.topics import topic_stream, topic_subject
 from tests.safety.properties import seeded
 
 ends = st.sampled_from("a0")
@@ -119,11 +119,11 @@ def test_a_filter_agrees_with_python_and_takes_any_text_in_quotes(written, text)
 @seeded(100)
 @given(st.text("aZ-:_ ", min_size=1, max_size=3), texts.map(str.strip), texts, texts)
 def test_an_envelope_crosses_the_bus_unchanged(name, value, cause, request):
-    headers, seal = {}, Seal(b"key")
+    headers, signer = {}, Signer(b"key")
     with contextlib.suppress(Invalid):
         check_header(name, value)
         headers = {name: value}
     sent = Envelope(b"body", headers, id="one", cause=cause, request=request, depth=1)
-    _, received = read_headers(write_headers(sent.pack("topics.a", seal)))
-    assert Envelope.unpack("topics.a", received, b"body", seal) == sent
-    assert Envelope.unpack("topics.b", received, b"body", seal).depth == 0
+    _, received = read_headers(write_headers(sent.pack("topics.a", signer)))
+    assert Envelope.unpack("topics.a", received, b"body", signer) == sent
+    assert Envelope.unpack("topics.b", received, b"body", signer).depth == 0

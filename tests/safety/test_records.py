@@ -1,5 +1,6 @@
 """Every record and event, filled at random, reads back as it was written."""
 
+import dataclasses
 import importlib
 import pkgutil
 import random
@@ -13,7 +14,7 @@ from pydantic import BaseModel, ValidationError
 
 from fissile import bus, components, executor, router, triggers
 from fissile.bus.kv import _encode
-from fissile.bus.record import Record
+from fissile.model.record import Record
 from tests.safety.properties import FUZZ
 
 VALUES = {
@@ -59,6 +60,8 @@ def any_of(kind, chance):
         return chance.choice(VALUES[kind])
     if issubclass(kind, Enum):
         return chance.choice(list(kind))
+    if dataclasses.is_dataclass(kind):
+        return kind(**{it.name: any_of(it.type, chance) for it in dataclasses.fields(kind)})
     assert issubclass(kind, BaseModel), f"add {kind} to VALUES"
     kind.model_rebuild()
     fields = kind.model_fields.items()

@@ -1,4 +1,4 @@
-"""Runs docs/server.md, on loopback and in a folder. The unit runs without systemd."""
+"""Runs docs/guides/server.md, on loopback and in a folder. The unit runs without systemd."""
 
 import asyncio
 import getpass
@@ -46,7 +46,7 @@ class Server:
             "0.0.0.0": "localhost",
             **dict(zip(("443", "8880", "4222"), ports, strict=True)),
         }
-        self.guide = self._localized(ROOT / "docs/server.md")
+        self.guide = self._localized(ROOT / "docs/guides/server.md")
         self.unit = self._localized(ROOT / "deploy/fissile.service")
 
     def _localized(self, file):

@@ -1,14 +1,19 @@
 """Certificates that are wrong, and a bus that asks for one."""
 
+import asyncio
+import shutil
+import ssl
 from datetime import UTC, datetime
 
 import pytest
 
 from fissile.bus.bus import Bus, BusSettings
-from fissile.bus.errors import Unavailable
+from fissile.model.errors import Unavailable
+from fissile.service.tls import server_context
 from fissile.testing import Platform
 from tests.support.certificates import Authority
 from tests.support.nats import NatsServer
+from tests.support.waiting import until
 
 
 @pytest.fixture
@@ -64,5 +69,48 @@ async def test_a_pin_outlives_its_dates_and_fits_no_sibling(authority, nats_prog
         assert await connects(server, nats_pinned_cert=certificate)
         with pytest.raises(Unavailable, match="certificate verify failed"):
             await connects(server, nats_pinned_cert=authority.issue("new")[0], connect_timeout=1)
+    finally:
+        server.kill()
+
+
+async def test_a_port_shows_a_renewed_pair_only_once_it_is_whole(authority, tmp_path, caplog):
+    files = authority.issue("127.0.0.1")
+    successor = Authority(tmp_path / "next")
+    certificate, key = successor.issue("127.0.0.1")
+
+    async def is_trusted_by(trusted):
+        try:
+            address = server.sockets[0].getsockname()
+            _, writer = await asyncio.open_connection(*address, ssl=trusted.trust())
+        except ssl.SSLCertVerificationError:
+            return False
+        writer.close()
+        return True
+
+    context = server_context(*files)
+    async with await asyncio.start_server(
+        lambda _, writer: writer.close(), "127.0.0.1", ssl=context
+    ) as server:
+        certificate.replace(files[0])
+        assert await is_trusted_by(authority)
+        assert "give a matching pair" in caplog.text
+        key.replace(files[1])
+        assert await is_trusted_by(successor)
+        assert not await is_trusted_by(authority)
+
+
+async def test_the_bus_is_found_again_under_a_new_authority(authority, nats_program, tmp_path):
+    certificate, key = authority.issue("127.0.0.1")
+    tls = ("--tls", "--tlscert", certificate, "--tlskey", key)
+    server = NatsServer(nats_program, tmp_path / "nats", *tls).start()
+    settings = BusSettings(nats_url=f"tls://127.0.0.1:{server.port}", nats_ca_file=authority.file)
+    try:
+        async with Bus.connect(settings) as bus:
+            server.kill()
+            await until(lambda: not bus.connection.is_connected)
+            Authority(tmp_path / "next").issue("127.0.0.1")
+            shutil.copytree(tmp_path / "next", tmp_path / "tls", dirs_exist_ok=True)
+            server.start()
+            await until(lambda: bus.connection.is_connected)
     finally:
         server.kill()

@@ -128,8 +128,8 @@ async def test_a_token_for_topics_reaches_no_namespace(api, hello):
 async def test_a_test_ticket_is_for_the_tokens_namespace(api, bus):
     await join(api, bus, "router", public="http://127.0.0.1:1")
     ticket = (await (await limited(api, "write", namespace="shop")).read("/v2/router"))["ticket"]
-    assert bus.seal.admits("test shop", ticket)
-    assert not bus.seal.admits("test", ticket)
+    assert bus.signer.admits("test shop", ticket)
+    assert not bus.signer.admits("test", ticket)
 
 
 async def test_only_a_hash_is_kept_and_a_revoked_token_stops_on_every_controller(api, connect):

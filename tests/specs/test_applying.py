@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from fissile.api import Fissile
 from fissile.client import Client
+from fissile.model.resources.methods import METHODS
 
 HELLO = "def main():\n    return 'hello'\n"
 
@@ -201,3 +203,69 @@ def test_what_list_prints_applies_from_standard_input(cli, cli_platform, form):
     function = cli.json("fn get a")
     assert function["spec"]["functionTimeout"] == 7
     assert function["metadata"]["annotations"] == {"mood": "😀"}
+
+
+@pytest.fixture
+def deployed_twice(cli, namespace):
+    """One folder in two namespaces, from which the configmap `old` was then removed."""
+    cli("spec init")
+    for name in ("kept", "old"):
+        cli(f"configmap create {name} --from-literal a=b --spec")
+    prod, staging = f"{namespace}-prod", f"{namespace}-staging"
+    for place in (prod, staging):
+        cli(f"spec apply -n {place}")
+    Path("specs/configmap-old.yaml").unlink()
+    return prod, staging
+
+
+def configmaps(cli, namespace):
+    return sorted(one["metadata"]["name"] for one in cli.json(f"configmap list -n {namespace}"))
+
+
+@pytest.mark.parametrize("by", ["flag", "variable"])
+@pytest.mark.parametrize(
+    ("line", "left"),
+    [("apply --delete", ["kept"]), ("destroy", ["old"]), ("destroy --force", [])],
+)
+def test_a_chosen_namespace_confines_what_is_deleted(
+    cli, deployed_twice, monkeypatch, by, line, left
+):
+    prod, staging = deployed_twice
+    if by == "variable":
+        monkeypatch.setenv("FISSION_DEFAULT_NAMESPACE", staging)
+    cli(f"spec {line}" + (f" -n {staging}" if by == "flag" else ""))
+    assert (configmaps(cli, prod), configmaps(cli, staging)) == (["kept", "old"], left)
+
+
+def test_the_python_client_and_list_keep_to_their_namespace(cli, deployed_twice):
+    prod, staging = deployed_twice
+    Fissile(namespace=staging).apply_specs(delete=True)
+    assert (configmaps(cli, prod), configmaps(cli, staging)) == (["kept", "old"], ["kept"])
+    assert [one["metadata"]["namespace"] for one in cli.json(f"spec list -n {staging}")] == [
+        staging
+    ]
+
+
+def test_with_no_namespace_only_other_copies_are_spared(cli, deployed_twice, monkeypatch):
+    prod, staging = deployed_twice
+    monkeypatch.delenv("FISSION_DEFAULT_NAMESPACE")
+    cli(f"configmap delete kept -n {staging}")
+    done = cli("spec apply --delete --dry-run")
+    assert re.findall("Would delete (.*)", done.out) == [f"ConfigMap {staging}/old"]
+    assert f"nothing is deleted in {prod}," in done.err
+
+
+def test_destroy_with_a_namespace_leaves_objects_that_name_another(cli, deployed_twice):
+    prod, staging = deployed_twice
+    cli(f"configmap create named --from-literal a=b --spec -n {prod}")
+    assert f"go there ({prod})" in cli(f"spec apply -n {staging}").err
+    assert "1 object(s) in other namespaces stay" in cli(f"spec destroy -n {staging}").err
+    assert configmaps(cli, prod) == ["kept", "named", "old"]
+
+
+def test_a_manifest_may_ask_for_every_method(cli, namespace):
+    spec = {"functionref": {"name": "a"}, "relativeurl": f"/{namespace}", "methods": ["ANY"]}
+    Fissile(namespace=namespace).apply(
+        {"kind": "HTTPTrigger", "metadata": {"name": "a"}, "spec": spec}
+    )
+    assert cli.json("route get a")["spec"]["methods"] == list(METHODS)

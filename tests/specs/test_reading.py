@@ -12,8 +12,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fissile.bus.errors import Invalid
 from fissile.client.changes import Changes
+from fissile.model.errors import Invalid
 from fissile.specs.applying import add_manifests
 from fissile.specs.documents import parse_documents
 from fissile.specs.folder import read_folder

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from fissile.bus.archives import StorageSettings
+from fissile.storage.archives import StorageSettings
 from tests.support.waiting import eventually
 
 BUCKET, KEY, SECRET = "code", "fissile", "not-a-real-secret"
@@ -23,7 +23,7 @@ def free_ports(count):
         return [each.getsockname()[1] for each in sockets]
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def s3_server(tmp_path_factory):
     """A client of a real SeaweedFS on loopback."""
     boto3 = pytest.importorskip("boto3", reason="pip install 'fissile[s3]'")

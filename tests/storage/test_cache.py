@@ -5,10 +5,10 @@ import shutil
 
 import pytest
 
-from fissile.bus.archives import Archives
-from fissile.bus.errors import Invalid, NotFound
-from fissile.bus.plans import Code
 from fissile.fetcher.cache import CodeCache
+from fissile.model.errors import Invalid, NotFound
+from fissile.model.plans import Code
+from fissile.storage.archives import Archives
 from tests.support.archives import files_in, names_in, zip_of
 from tests.support.waiting import until
 

@@ -8,9 +8,9 @@ import tracemalloc
 import pytest
 
 from fissile.bus import layout
-from fissile.bus.archives import Archives, StorageSettings, archive_url, digest_of
-from fissile.bus.errors import Invalid, NotFound, TooLarge, Unavailable
 from fissile.fetcher.archives import check_archive
+from fissile.model.errors import Invalid, NotFound, TooLarge, Unavailable
+from fissile.storage.archives import Archives, StorageSettings, archive_url, digest_of
 from tests.support.archives import zip_of
 from tests.support.waiting import until
 

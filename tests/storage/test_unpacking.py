@@ -12,10 +12,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fissile.bus.errors import Invalid, TooLarge
 from fissile.fetcher.archives import Limits, check_archive, read_member, unpack
 from fissile.fetcher.packing import pack
 from fissile.fetcher.roots import root_for_command, root_for_entrypoint
+from fissile.model.errors import Invalid, TooLarge
 from tests.support.archives import Link, files_in, names_in, tar_of, zip_of
 
 both_formats = pytest.mark.parametrize("make", [zip_of, tar_of])

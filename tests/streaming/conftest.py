@@ -10,11 +10,11 @@ from urllib.parse import urlsplit
 import pytest
 from websockets.sync.client import connect
 
-from fissile.testing import Platform
+from tests.support.forked_cli import ForkingPlatform
 from tests.support.waiting import eventually
 
 PASSWORD = "correct horse ü"
-PATIENCE = 30
+TIMEOUT = 30
 
 _PRELUDES = {
     "python": """\
@@ -55,8 +55,8 @@ class Site:
                 pytest.skip("install Node.js")
             image = f"--image=fission/{language}-env"
             # A busy machine must not make a client look as if it had stopped reading.
-            patient = "--runtime-env=RUNTIME_STALL_SECONDS=60"
-            self.cli("env", "create", "--name", language, image, patient)
+            long_stall = "--runtime-env=RUNTIME_STALL_SECONDS=60"
+            self.cli("env", "create", "--name", language, image, long_stall)
             self._environments.add(language)
         path = self.platform.folder / f"{name}.{'py' if language == 'python' else 'js'}"
         prelude = _PRELUDES[language].format(folder=json.dumps(str(self.platform.folder)))
@@ -75,7 +75,7 @@ class Site:
     def open(self, path, method="GET", headers=None, body=None, port=None):
         """The answer, once its head has come. Closing it closes its connection."""
         address = urlsplit(port or self.platform.router).netloc
-        connection = HTTPConnection(address, timeout=PATIENCE)
+        connection = HTTPConnection(address, timeout=TIMEOUT)
         connection.request(method, path, body, {"Connection": "close", **(headers or {})})
         return connection.getresponse()
 
@@ -86,7 +86,7 @@ class Site:
 
     def socket(self, path, **options):
         url = self.platform.router.replace("http", "ws", 1) + path
-        return connect(url, proxy=None, open_timeout=PATIENCE, close_timeout=1, **options)
+        return connect(url, proxy=None, open_timeout=TIMEOUT, close_timeout=1, **options)
 
     def mark(self, name):
         (self.platform.folder / name).touch()
@@ -102,5 +102,5 @@ class Site:
 def site(nats_program, tmp_path_factory):
     flags = ("--nats-server", nats_program, "--router-workers=2", "--auth")
     folder = tmp_path_factory.mktemp("streaming")
-    with Platform(folder, *flags, env={"FISSILE_AUTH_PASSWORD": PASSWORD}) as platform:
+    with ForkingPlatform(folder, *flags, env={"FISSILE_AUTH_PASSWORD": PASSWORD}) as platform:
         yield Site(platform)

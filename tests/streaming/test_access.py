@@ -7,10 +7,10 @@ import jwt
 import psutil
 import pytest
 
-from fissile.bus.seal import Seal
+from fissile.model.signer import Signer
 from fissile.router.proxy.login import Login, LoginSettings
 from fissile.router.proxy.request import Peer, Request
-from tests.streaming.conftest import PASSWORD, PATIENCE
+from tests.streaming.conftest import PASSWORD, TIMEOUT
 
 APP = "https://app.example.com"
 KEY = "k" * 32
@@ -84,7 +84,7 @@ def test_what_needs_a_token(site, token):
     for path, status in (("/_version", 200), ("/none", 404), ("/fission-function/door", 404)):
         assert site.ask(path, headers=bearer(token)).status == status
     with site.socket("/locked", additional_headers=bearer(token)) as ws:
-        assert ws.recv(PATIENCE) == "in"
+        assert ws.recv(TIMEOUT) == "in"
 
 
 def test_every_worker_takes_the_token(site, token):
@@ -144,7 +144,7 @@ def test_a_remembered_token_expires(monkeypatch):
 
 
 def new_login():
-    return Login(LoginSettings(auth_password="p", jwt_signing_key=KEY), Seal(b"seal"))
+    return Login(LoginSettings(auth_password="p", jwt_signing_key=KEY), Signer(b"seal"))
 
 
 def check(token, login=None):

@@ -13,10 +13,10 @@ def test_a_farewell_is_offered_between_frames_and_nowhere_else():
     ends = set(accumulate(map(len, sent)))
     data, frames, at = b"".join(sent), Frames(), 0
     cuts = {end + shift for end in ends for shift in chance.sample(range(-2, 12), 3)}
-    farewell = Frame(Opcode.CLOSE, Close(1001, "why").serialize()).serialize(mask=False)
+    close_frame = Frame(Opcode.CLOSE, Close(1001, "why").serialize()).serialize(mask=False)
     for cut in sorted({cut for cut in cuts if 0 < cut < len(data)} | {len(data)}):
         frames.follow(data[at:cut])
-        assert frames.farewell(1001, "why") == (farewell if cut in ends else b"")
+        assert frames.close_frame(1001, "why") == (close_frame if cut in ends else b"")
         at = cut
-    frames.follow(farewell)
-    assert frames.farewell(1001, "why") == b""
+    frames.follow(close_frame)
+    assert frames.close_frame(1001, "why") == b""

@@ -9,7 +9,7 @@ import psutil
 import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
-from tests.streaming.conftest import PATIENCE, Site
+from tests.streaming.conftest import TIMEOUT, Site
 from tests.support.waiting import eventually
 
 CODE = {
@@ -63,12 +63,12 @@ def language(site, request):
 
 def say(ws, message):
     ws.send(message)
-    return ws.recv(PATIENCE)
+    return ws.recv(TIMEOUT)
 
 
 def ending(ws):
     with pytest.raises(ConnectionClosed) as closed:
-        ws.recv(PATIENCE)
+        ws.recv(TIMEOUT)
     return closed.value.rcvd.code, closed.value.rcvd.reason
 
 
@@ -79,7 +79,7 @@ def test_messages_come_back_as_they_were_sent(site, language):
         for message in ("grüße 🌍", "", b"\0\xff", large):
             assert say(ws, message) == message
         assert say(ws, ["in ", "three ", "parts"]) == "in three parts"
-        assert ws.ping().wait(PATIENCE)
+        assert ws.ping().wait(TIMEOUT)
     assert ws.close_code == 1000
 
 
@@ -97,7 +97,7 @@ def test_clients_meet_in_one_instance_whichever_worker_has_them(site, language):
         assert len({say(ws, "pid") for ws in sockets}) == 1
         eventually(lambda: say(sockets[0], "count") == "6")
         sockets[0].send("everyone")
-        assert [ws.recv(PATIENCE) for ws in sockets] == ["hello all"] * 6
+        assert [ws.recv(TIMEOUT) for ws in sockets] == ["hello all"] * 6
         sockets[1].close()
         sockets[5].socket.shutdown(2)
         eventually(lambda: say(sockets[0], "count") == "4")
@@ -142,7 +142,7 @@ def test_an_open_socket_keeps_its_instance_until_an_update(site):
         assert ending(ws) == (1012, "instance_replaced")
     eventually(lambda: not psutil.pid_exists(int(pid)))
     with site.socket("/kept") as ws:
-        assert ws.recv(PATIENCE) == "new"
+        assert ws.recv(TIMEOUT) == "new"
         assert ending(ws)[0] == 1000
 
 
@@ -174,7 +174,7 @@ def test_a_request_of_the_wrong_kind_gets_a_plain_answer(site):
     site.serve("only-sockets", code, "--publishes=joined")
     site.serve("only-plain", code, "--entrypoint=plain")
     with site.socket("/only-sockets?room=7") as ws:
-        assert ws.recv(PATIENCE) == "7"
+        assert ws.recv(TIMEOUT) == "7"
     assert site.ask("/only-sockets").status == 426
     keyless = {"Connection": "Upgrade", "Upgrade": "websocket", "Sec-WebSocket-Version": "13"}
     answer = site.ask("/only-sockets", headers=keyless)

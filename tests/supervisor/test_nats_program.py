@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from fissile.bus.errors import Invalid, NotFound
+from fissile.model.errors import Invalid, NotFound
 from fissile.supervisor.nats_program import OLDEST, PINNED, dotted, find, find_version
 from fissile.supervisor.nats_sources import release_name
 

@@ -9,8 +9,8 @@ import nats.errors
 import pytest
 
 from fissile.bus.bus import Bus, BusSettings
-from fissile.bus.envelope import Envelope
-from fissile.bus.topics import Topics, TopicSettings, topic_stream
+from fissile.model.envelope import Envelope
+from fissile.storage.topics import Topics, TopicSettings, topic_stream
 from fissile.supervisor import nats_config
 from fissile.supervisor.folder import Credentials
 from fissile.supervisor.nats_program import find

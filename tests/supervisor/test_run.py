@@ -11,9 +11,10 @@ import types
 import pytest
 from pydantic import BaseModel, Field
 
-from fissile.bus.errors import Invalid
+from fissile.model.errors import Invalid
+from fissile.service.backoff import Backoff
 from fissile.supervisor import catalog, runner
-from fissile.supervisor.backoff import Backoff
+from fissile.supervisor.restarts import restart_delay
 from fissile.supervisor.settings import read_settings
 from fissile.testing import Platform
 from tests.support.waiting import until
@@ -57,10 +58,10 @@ def test_a_bad_variable_is_named_and_its_value_is_not(variables, cause):
 
 
 def test_restarts_begin_at_once_then_slow_down_until_a_life_is_long():
-    backoff = Backoff()
-    pauses = [backoff.pause(lived=1) for _ in range(9)]
+    backoff = Backoff(free=1)
+    pauses = [restart_delay(backoff, ran=1) for _ in range(9)]
     assert pauses == [0, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 5, 5]
-    assert [backoff.pause(lived=60), backoff.pause(lived=1)] == [0, 0.1]
+    assert [restart_delay(backoff, ran=60), restart_delay(backoff, ran=1)] == [0, 0.1]
 
 
 async def test_a_failing_component_is_restarted_alone_and_keeps_its_socket(

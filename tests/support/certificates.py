@@ -15,9 +15,9 @@ class Authority:
         self.file = folder / "authority.crt"
         self._root.cert_pem.write_to_path(self.file)
 
-    def issue(self, name, **dates):
+    def issue(self, name, *other_names, **dates):
         """The files of a certificate and of its key."""
-        issued = self._issuer.issue_cert(name, **dates)
+        issued = self._issuer.issue_cert(name, *other_names, **dates)
         certificate, key = self._folder / f"{name}.crt", self._folder / f"{name}.key"
         certificate.write_bytes(b"".join(part.bytes() for part in issued.cert_chain_pems))
         issued.private_key_pem.write_to_path(key)

@@ -13,7 +13,8 @@ class Guide:
     """Leaving it fails if the page has a command that the test did not take."""
 
     def __init__(self, name):
-        text = (DOCS / f"{name}.md").read_text().replace("\\\n", "")
+        (page,) = DOCS.rglob(f"{name}.md")
+        text = page.read_text().replace("\\\n", "")
         self._blocks = re.findall(r"^```(\w*)\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
         shell = (block for kind, block in self._blocks if kind in ("", "sh", "console"))
         self._commands = _COMMAND.findall("".join(shell))

@@ -39,6 +39,10 @@ class NatsServer:
         self._monitor = ports.get("monitoring", [None])[0]
         return self
 
+    def stop(self):
+        self.process.terminate()
+        self.process.wait()
+
     def kill(self):
         self.process.kill()
         self.process.wait()

@@ -21,9 +21,9 @@ def promtool(*arguments, text=None):
 class Prometheus:
     """`with Prometheus(folder, "127.0.0.1:8080") as prometheus:` has its `url`."""
 
-    def __init__(self, folder, target, rules=()):
+    def __init__(self, folder, target, rules=(), scrape=None):
         self.folder = folder
-        scrape = {"job_name": "fissile", "static_configs": [{"targets": [target]}]}
+        scrape = {"job_name": "fissile", "static_configs": [{"targets": [target]}]} | (scrape or {})
         config = {
             "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
             "rule_files": [str(path) for path in rules],

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from tests.support.guide import shell
+from tests.support.waiting import eventually
 
 README = (Path(__file__).parents[2] / "README.md").read_text()
 
@@ -21,3 +22,9 @@ def steps():
 
 def run_step(platform, command, expected):
     assert shell(platform, command) == expected
+
+
+def run_app(platform):
+    *commands, asking = re.search(r"```sh\n(fissile deploy .*?)```", README, re.S)[1].splitlines()
+    shell(platform, " && ".join(commands))
+    eventually(lambda: shell(platform, asking) == asking.partition("# ")[2])

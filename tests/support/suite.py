@@ -1,18 +1,16 @@
-"""For the whole suite: its order, what also runs on the oldest server, and no skips in CI."""
+"""For the whole suite: its order and workers, what also runs on the oldest server, and no skips."""
 
+import gc
 from pathlib import Path
 
 import pytest
 
 _ALWAYS_ON_OLDEST = Path(__file__).parents[1] / "bus"
-# Workers take whole files in turn. One of these at the end would keep the others waiting.
-_LONGEST = (
-    "kubernetes/test_installed.py",
-    "chaos/test_chaos.py",
-    "brokers/test_triggers.py",
-    "kubernetes/test_pods.py",
-    "brokers/test_contract.py",
-)
+# A worker takes a whole file, or one of these folders, whose servers are then started only once.
+_FOLDERS = ("tests/brokers/", "tests/kubernetes/installed/", "tests/kubernetes/pods/")
+# A long one at the end would keep the other workers waiting. The rest of the Kubernetes tests come
+# next, while workers have their control planes.
+_FIRST = (*_FOLDERS, "tests/chaos/", "tests/kubernetes/")
 
 
 def pytest_addoption(parser):
@@ -23,9 +21,31 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "oldest_server: CI also runs it on the oldest nats-server")
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_make_scheduler(config, log):
+    from xdist.scheduler import LoadFileScheduling
+
+    class Scheduling(LoadFileScheduling):
+        def _split_scope(self, nodeid):
+            return next(filter(nodeid.startswith, _FOLDERS), super()._split_scope(nodeid))
+
+    return Scheduling(config, log) if config.getvalue("dist") == "loadfile" else None
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    # What it imports lives to the end, so the garbage collector would walk it in vain.
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    items.sort(key=lambda item: not item.path.as_posix().endswith(_LONGEST))
+    items.sort(key=lambda item: [not item.nodeid.startswith(folder) for folder in _FIRST])
     for item in items:
         if item.path.is_relative_to(_ALWAYS_ON_OLDEST) and "nats_program" in item.fixturenames:
             item.add_marker(pytest.mark.oldest_server)

@@ -20,8 +20,10 @@ async def until(condition, timeout=30):
 
 def eventually(condition, timeout=30):
     """`until` for tests that are not async."""
-    deadline = time.monotonic() + timeout
+    start = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"still {value!r} after {timeout} s"
-        time.sleep(0.02)
+        waited = time.monotonic() - start
+        assert waited < timeout, f"still {value!r} after {timeout} s"
+        # Asking often through a long wait takes the processor from the work that is awaited.
+        time.sleep(min(max(0.02, waited / 20), 0.1))
     return value

@@ -55,7 +55,7 @@ class Site:
     def records(self, function, **selection):
         return self.telemetry.invocations(function=function, **{"limit": 10_000} | selection)
 
-    def story(self, wanted, *states):
+    def trace_steps(self, wanted, *states):
         """Its invocations, once they are in these states."""
 
         def told():

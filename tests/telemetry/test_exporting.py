@@ -16,8 +16,8 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 from prometheus_client.parser import text_string_to_metric_families
 
-from fissile.testing import Platform
 from tests.support.flow import open_url
+from tests.support.forked_cli import ForkingPlatform
 from tests.support.nats import hold_port
 from tests.support.prometheus import Prometheus, promtool
 from tests.support.waiting import eventually
@@ -91,7 +91,7 @@ def site(nats_program, tmp_path_factory, collector):
             "FISSILE_OTLP_HEADERS": "api-key=a%20b",
         }
         flags = ("--nats-server", nats_program, "--router-workers", "2")
-        with Platform(tmp_path_factory.mktemp("platform"), *flags, env=env) as platform:
+        with ForkingPlatform(tmp_path_factory.mktemp("platform"), *flags, env=env) as platform:
             platform.cli("env", "create", "--name", "python", "--image", "fission/python-env")
             site = Site(platform)
             site.metrics_address = f"127.0.0.1:{port}"
@@ -137,7 +137,7 @@ def test_spans_link_http_a_topic_and_an_async_call_and_wait_for_a_collector(site
     site.trigger("charge", "orders", respTopic="paid")
     context = {"traceparent": TRACEPARENT, "tracestate": "shop=1"}
     seen = site.post("/front", headers=context).text
-    site.story(TRACE, "succeeded", "succeeded")
+    site.trace_steps(TRACE, "succeeded", "succeeded")
     eventually(lambda: "the trace collector cannot be reached" in site.platform.log())
 
     def headers_in(topic):
@@ -196,7 +196,7 @@ def test_prometheus_reads_the_metrics_and_fills_the_dashboard(site, tmp_path):
     site.client.topics.publish("held", b"200\n200\n200", lines=True)
     for body in (b"200", b"200", b"404", b"exit"):
         site.post("/odd/x", body)
-    site.story("failing:2", "dead-lettered")
+    site.trace_steps("failing:2", "dead-lettered")
 
     lint = promtool("check", "metrics", text=scrape(site))
     assert (lint.returncode, lint.stderr) == (0, "")

@@ -8,21 +8,21 @@ from contextlib import asynccontextmanager
 import pytest
 
 from fissile.bus import layout
-from fissile.bus.plans import SHORTAGE_KEY, Revision, Shortage
-from fissile.bus.tasks import persist, stop
-from fissile.bus.telemetry import records
-from fissile.bus.telemetry.counts import Counts, Happening, Series
-from fissile.components.controller.telemetry import ledger as ledger_module
-from fissile.components.controller.telemetry.ledger import Ledger
+from fissile.components.controller.telemetry import aggregator
+from fissile.components.controller.telemetry.aggregator import MetricsAggregator
 from fissile.components.controller.telemetry.search import MOST_INVOCATIONS, Search
-from fissile.router.instances import reporter as reporter_module
-from fissile.router.instances.reporter import Reporter
+from fissile.model.plans import DISK_PRESSURE_KEY, DiskPressure, Revision
+from fissile.service.tasks import persist, stop
+from fissile.storage.telemetry import records
+from fissile.storage.telemetry import reporter as reporter_module
+from fissile.storage.telemetry.counts import CounterKey, Counts, Series
+from fissile.storage.telemetry.reporter import Reporter
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.oldest_server
 
 SERIES = Series("default", "f", "", "r1", "http", "route", "/f", "GET", 200)
-LOST = Happening("lost_record", "default", "f")
+LOST = CounterKey("lost_record", "default", "f")
 PLANS = {(revision := Revision(id="r1", namespace="default", name="f")).key: revision}
 
 
@@ -80,7 +80,7 @@ async def test_what_is_counted_during_an_outage_arrives_once(bus, nats_server):
 
 
 async def test_records_give_way_on_a_full_disk_or_a_full_buffer_and_are_counted(bus, monkeypatch):
-    plans = {SHORTAGE_KEY: Shortage(message="full")}
+    plans = {DISK_PRESSURE_KEY: DiskPressure(message="full")}
     reporter = reporter_on(bus, plans)
     call(reporter, "a")
     await reporter.flush()
@@ -92,9 +92,9 @@ async def test_records_give_way_on_a_full_disk_or_a_full_buffer_and_are_counted(
     await reporter.flush()
 
     assert await stored_ids(bus) == ["c"]
-    async with running(Ledger(bus, PLANS)) as ledger:
+    async with running(MetricsAggregator(bus, PLANS)) as ledger:
         assert await calls_in(ledger) == 3
-        assert ledger.totals.happenings[LOST] == 2
+        assert ledger.totals.counters[LOST] == 2
 
 
 async def test_a_flood_of_records_stays_in_its_room_and_keeps_the_newest(bus):
@@ -109,9 +109,9 @@ async def test_a_flood_of_records_stays_in_its_room_and_keeps_the_newest(bus):
 
 
 async def test_totals_outlast_their_reports_and_leave_with_their_function(bus, monkeypatch):
-    monkeypatch.setattr(ledger_module, "_CHECKPOINT_EVERY", 0)
+    monkeypatch.setattr(aggregator, "_CHECKPOINT_EVERY", 0)
     reporter = reporter_on(bus)
-    async with running(Ledger(bus, PLANS)) as first:
+    async with running(MetricsAggregator(bus, PLANS)) as first:
         for series in (SERIES, SERIES._replace(revision="r2"), SERIES._replace(function="gone")):
             call(reporter, series=series)
             await reporter.flush()
@@ -119,20 +119,20 @@ async def test_totals_outlast_their_reports_and_leave_with_their_function(bus, m
         assert len(first.totals.tallies) == 2
     call(reporter)
     await reporter.flush()
-    async with running(Ledger(bus, PLANS)) as second:
+    async with running(MetricsAggregator(bus, PLANS)) as second:
         assert await calls_in(second) == 4
         await until(lambda: second._saved == 4)
 
     await bus.jetstream.call(f"STREAM.PURGE.{layout.COUNTS}")
     call(reporter)
     await reporter.flush()
-    async with running(Ledger(bus, PLANS)) as third:
+    async with running(MetricsAggregator(bus, PLANS)) as third:
         await until(lambda: third._saved == 5)
         assert await calls_in(third) == 4
         assert {series.function for series in third.totals.tallies} == {"f"}
 
 
-async def test_a_story_is_found_among_many_and_leaves_out_its_cause_s_other_effects(bus):
+async def test_a_trace_is_found_among_many_and_leaves_out_its_cause_s_other_effects(bus):
     reporter = reporter_on(bus)
 
     async def store(*found):

@@ -1,11 +1,13 @@
 """Trace context, quantiles and settings."""
 
+import zlib
+
 import pytest
 
-from fissile.bus.errors import Invalid
-from fissile.bus.telemetry import context
-from fissile.bus.telemetry.counts import Tally
 from fissile.components.controller.telemetry.settings import TelemetrySettings
+from fissile.model.errors import Invalid
+from fissile.storage.telemetry import context
+from fissile.storage.telemetry.counts import CounterKey, Report, Tally
 from fissile.supervisor.settings import read_settings
 from tests.telemetry.support import PARENT, TRACE, TRACEPARENT
 
@@ -67,3 +69,8 @@ def test_a_bad_setting_is_named_without_its_value(name, value, fix):
     with pytest.raises(Invalid, match=f"FISSILE_{name}: .*{fix}") as refusal:
         read_settings(TelemetrySettings, {f"FISSILE_{name}": value})
     assert "hush" not in str(refusal.value)
+
+
+def test_counts_that_the_first_release_stored_are_read():
+    stored = b'{"span":1,"tallies":[],"happenings":[[["retry","default","f","",""],3]]}'
+    assert Report.decode(zlib.compress(stored)).counters == {CounterKey("retry", "default", "f"): 3}

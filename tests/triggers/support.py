@@ -7,10 +7,10 @@ from datetime import UTC, datetime
 
 from fissile.bus.events.base import Done
 from fissile.bus.events.resources import ResourceChanged
-from fissile.bus.lanes.consumers import Lanes
-from fissile.bus.resources.message_queue_trigger import MessageQueueTrigger
-from fissile.bus.resources.time_trigger import TimeTrigger
-from fissile.bus.tasks import stop
+from fissile.model.resources.message_queue_trigger import MessageQueueTrigger
+from fissile.model.resources.time_trigger import TimeTrigger
+from fissile.service.tasks import stop
+from fissile.storage.lanes.consumers import Lanes
 from tests.support.waiting import until
 
 

@@ -8,10 +8,11 @@ from pydantic import ValidationError
 
 from fissile.bus import layout
 from fissile.bus.events.base import Done
+from fissile.bus.events.resources import StatusReported
 from fissile.bus.events.timers import TimerFired, TimerRunRequested
-from fissile.bus.lanes.consumers import Lanes
-from fissile.bus.post import Post
-from fissile.bus.tasks import persist
+from fissile.service.tasks import persist
+from fissile.storage.envelope_store import EnvelopeStore
+from fissile.storage.lanes.consumers import Lanes
 from fissile.triggers.timer import clock, component, ticker
 from fissile.triggers.timer.marks import Mark
 from tests.support.waiting import until
@@ -64,7 +65,7 @@ def wall(monkeypatch):
     wall = Wall()
     monkeypatch.setattr(clock, "now", wall.now)
     monkeypatch.setattr(clock, "_LONGEST_NAP", 0.02)
-    monkeypatch.setattr(ticker, "_FIRST_RETRY", timedelta())
+    monkeypatch.setattr(ticker, "_FIRST_RETRY", 0)
     return wall
 
 
@@ -93,7 +94,7 @@ async def test_on_the_real_clock_two_timers_make_each_scheduled_tick_once(connec
     moment = datetime.fromtimestamp(min(fired) - 1, UTC)
     for each in stored:
         moment = job.spec.schedule().next_after(moment, job.metadata.creation_timestamp)
-        tick = Post(bus).unpack(each)
+        tick = EnvelopeStore(bus).unpack(each)
         assert (tick.body, bool(tick.id)) == (b"", True)
         assert tick.headers == {
             "X-Fission-Timer-Name": "job",
@@ -183,6 +184,25 @@ async def test_a_timer_pointed_at_another_function_keeps_one_lane_and_its_pace(b
     await write(bus, changed(job, functionref={"name": "other"}))
     assert [lane.target.name for lane in await lanes(bus)] == ["other"]
     assert await wall.tick_at(bus, 2) == [1, 2]
+
+
+async def test_after_the_clock_has_gone_back_the_status_says_until_when(bus, wall, timers):
+    reports = []
+
+    async def note(report):
+        reports.append(report)
+
+    await bus.on(StatusReported, note)
+    await bus.share_queue("controller")
+    await write(bus, wall.hourly())
+    await wall.tick_at(bus, 2)
+    wall.hours = 0
+    await until(lambda: reports and reports[-1].reason == "ClockWentBack")
+    assert reports[-1].status == "False"
+    assert f"{wall.created + timedelta(hours=2):%Y-%m-%dT%H:%M:%SZ}" in reports[-1].message
+    wall.hours = 2
+    await until(lambda: reports[-1].status == "True")
+    assert await wall.tick_at(bus, 3) == [2, 3]
 
 
 async def test_paused_and_deleted_timers_make_no_ticks(bus, wall, timers):

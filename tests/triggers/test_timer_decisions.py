@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fissile.bus.resources.cron import Schedule
+from fissile.model.resources.cron import Schedule
 from fissile.triggers.timer.decisions import Calendar
 
 START = datetime(2026, 3, 27, tzinfo=UTC)

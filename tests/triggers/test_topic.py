@@ -1,13 +1,13 @@
 import pytest
 
-from fissile.bus.envelope import Envelope
-from fissile.bus.errors import Unavailable
 from fissile.bus.events.resources import StatusReported, TopicsChanged
-from fissile.bus.lanes.consumers import Lanes
-from fissile.bus.names import token
-from fissile.bus.plans import Retry
-from fissile.bus.tasks import persist
-from fissile.bus.topics import Topics, topic_stream
+from fissile.model.envelope import Envelope
+from fissile.model.errors import Unavailable
+from fissile.model.names import token
+from fissile.model.plans import Retry
+from fissile.service.tasks import persist
+from fissile.storage.lanes.consumers import Lanes
+from fissile.storage.topics import Topics, topic_stream
 from fissile.triggers.topic import component
 from tests.support.waiting import until
 from tests.triggers.support import announce, changed, delete, lanes, mqt, running, write
@@ -146,9 +146,11 @@ async def test_a_failure_is_answered_reported_and_retried(bus, topic_trigger):
     reports = []
 
     async def collect(report):
-        reports.append((report.condition, report.status, report.reason))
+        if report.name == "blocked":
+            reports.append((report.condition, report.status, report.reason))
 
     await bus.on(StatusReported, collect)
+    await bus.share_queue("controller")
     await bus.jetstream.ensure_stream({"name": "squatter", "subjects": ["topics.a"]})
     trigger = mqt("blocked", "a")
     await bus.resources.put(trigger.key, trigger)

@@ -7,7 +7,7 @@ from tests.kubernetes.watching import announce
 from tests.support.waiting import until
 
 
-class Desk:
+class FakeController:
     def __init__(self, bus):
         self._bus = bus
         self.reports = {}
@@ -48,7 +48,8 @@ class Desk:
 
 
 @pytest.fixture
-async def desk(bus):
-    desk = Desk(bus)
-    await bus.on(StatusReported, desk.hear)
-    return desk
+async def controller(bus):
+    controller = FakeController(bus)
+    await bus.on(StatusReported, controller.hear)
+    await bus.share_queue("controller")
+    return controller

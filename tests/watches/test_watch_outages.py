@@ -7,17 +7,17 @@ import time
 from itertools import pairwise
 
 import pytest
-import yaml
 from aiohttp import web
 from aiohttp.test_utils import TestServer as Server
 
 from fissile.triggers.kubewatcher import component
+from tests.kubernetes.kubeconfigs import kubeconfig
 from tests.kubernetes.watching import Space
 from tests.support.waiting import until
 from tests.triggers.support import running
-from tests.watches.support import desk
+from tests.watches.support import controller
 
-__all__ = ["desk"]
+__all__ = ["controller"]
 
 MAPS = {"name": "configmaps", "kind": "ConfigMap", "namespaced": True, "shortNames": ["cm"]}
 
@@ -44,19 +44,8 @@ class Failing:
         return Server(app, host="127.0.0.1")
 
 
-def kubeconfig(folder, server):
-    config = {
-        "clusters": [{"name": "c", "cluster": {"server": str(server.make_url(""))}}],
-        "users": [{"name": "u", "user": {"token": "none"}}],
-        "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
-        "current-context": "c",
-    }
-    (folder / "kubeconfig").write_text(yaml.safe_dump(config))
-    return str(folder / "kubeconfig")
-
-
 def expired():
-    status = {"code": 410, "message": "too old resource version: 7 (9)"}
+    status = {"code": 410, "reason": "Expired", "message": "too old resource version: 7 (9)"}
     return web.Response(text=json.dumps({"type": "ERROR", "object": status}) + "\n")
 
 
@@ -70,22 +59,22 @@ def expired():
     ],
 )
 async def test_a_failing_server_gets_growing_pauses(
-    connect, bus, desk, tmp_path, sort, failure, least_pauses, shown
+    connect, bus, controller, tmp_path, sort, failure, least_pauses, shown
 ):
     failing = Failing(sort, failure)
     async with (
         failing.server() as server,
         running(connect, bus, component, kubeconfig=kubeconfig(tmp_path, server)),
     ):
-        trigger = await desk.write(Space(None, "default").trigger())
+        trigger = await controller.write(Space(None, "default").trigger())
         await until(lambda: len(failing.times) > len(least_pauses))
         if shown:
-            assert shown in await desk.problem(trigger)
+            assert shown in await controller.problem(trigger)
     for (earlier, later), least in zip(pairwise(failing.times), least_pauses, strict=False):
         assert later - earlier >= least
 
 
-async def test_a_compacted_past_is_passed_over_for_the_present(connect, bus, desk, tmp_path):
+async def test_a_compacted_version_is_skipped_for_the_latest(connect, bus, controller, tmp_path):
     asked = []
 
     class Compacted(Failing):
@@ -100,34 +89,34 @@ async def test_a_compacted_past_is_passed_over_for_the_present(connect, bus, des
         Compacted("watch", expired).server() as server,
         running(connect, bus, component, kubeconfig=kubeconfig(tmp_path, server)),
     ):
-        await desk.write(Space(None, "default").trigger())
+        await controller.write(Space(None, "default").trigger())
         await until(lambda: len(asked) >= 3)
     assert asked[:3] == [None, "9", None]
 
 
 async def test_another_cluster_is_not_taken_for_the_one_that_was_followed(
-    connect, bus, desk, tmp_path
+    connect, bus, controller, tmp_path
 ):
     trigger, idle = Space(None, "default").trigger(), Failing("watch", web.Response)
     async with idle.server() as first, idle.server() as second:
         async with running(connect, bus, component, kubeconfig=kubeconfig(tmp_path, first)):
-            await desk.start(trigger)
+            await controller.start(trigger)
         async with running(connect, bus, component, kubeconfig=kubeconfig(tmp_path, second)):
-            assert f"this watch follows {first.make_url('')}" in await desk.problem(trigger)
+            assert f"this watch follows {first.make_url('')}" in await controller.problem(trigger)
 
 
 async def test_only_a_cluster_that_was_named_is_contacted_and_only_for_a_trigger(
-    connect, bus, desk, tmp_path, monkeypatch
+    connect, bus, controller, tmp_path, monkeypatch
 ):
     failing = Failing("discovery", web.Response)
     async with failing.server() as server:
         monkeypatch.setenv("KUBECONFIG", path := kubeconfig(tmp_path, server))
         monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
         async with running(connect, bus, component, kubeconfig=path):
-            await desk.delete(Space(None, "default").trigger())
+            await controller.delete(Space(None, "default").trigger())
         async with running(connect, bus, component):
-            trigger = await desk.write(Space(None, "default").trigger())
-            assert "fissile up --kubeconfig" in await desk.problem(trigger)
+            trigger = await controller.write(Space(None, "default").trigger())
+            assert "fissile up --kubeconfig" in await controller.problem(trigger)
     assert not failing.times
 
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from fissile.bus.errors import Invalid
-from fissile.bus.resources.selectors import parse_fields
-from fissile.bus.resources.watch_trigger import KubernetesWatchTrigger
 from fissile.kube.kinds import EVENTS, PODS, Kind
+from fissile.model.errors import Invalid
+from fissile.model.resources.selectors import parse_fields
+from fissile.model.resources.watch_trigger import KubernetesWatchTrigger
 from fissile.triggers.kubewatcher.scope import Scope
 
 

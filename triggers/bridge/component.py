@@ -4,7 +4,7 @@ from pydantic import BaseModel
 
 from fissile.bus.bus import Bus
 from fissile.bus.events.brokers import ErrandRequested, LagsQueried
-from fissile.triggers.bridge.errands import Errands
+from fissile.triggers.bridge.broker_requests import BrokerRequests
 from fissile.triggers.bridge.kind import BrokerKind
 
 
@@ -15,10 +15,10 @@ class Settings(BaseModel):
 
 async def run(settings: Settings, bus: Bus) -> None:
     defaults = {"brokers": settings.kafka_brokers}
-    kind, errands = BrokerKind(bus, defaults), Errands(bus, defaults)
+    kind, requests = BrokerKind(bus, defaults), BrokerRequests(bus, defaults)
     try:
         await bus.answer(LagsQueried, kind.lags)
-        await bus.answer(ErrandRequested, errands.answer)
+        await bus.answer(ErrandRequested, requests.answer)
         await kind.run()
     finally:
-        await errands.close()
+        await requests.close()

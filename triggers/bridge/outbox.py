@@ -7,11 +7,11 @@ from contextlib import aclosing
 from functools import partial
 
 from fissile.bus.bus import Bus
-from fissile.bus.envelope import Envelope
-from fissile.bus.plans import Outbox
-from fissile.bus.post import Post
 from fissile.bus.reader import Stored
-from fissile.bus.tasks import persist, together
+from fissile.model.envelope import Envelope
+from fissile.model.plans import Outbox
+from fissile.service.tasks import persist, together
+from fissile.storage.envelope_store import EnvelopeStore
 
 Send = Callable[[list[Envelope]], Awaitable[None]]
 
@@ -26,13 +26,13 @@ _REMOVE_EVERY = 0.1
 class Sender:
     """It outlives connections to the broker, and knows how far the last one came."""
 
-    def __init__(self, bus: Bus, place: Outbox) -> None:
+    def __init__(self, bus: Bus, address: Outbox) -> None:
         self._bus = bus
-        self._place = place
-        self._post = Post(bus)
+        self._address = address
+        self._envelopes = EnvelopeStore(bus)
         self._sent = 0
         # Up to here they go one by one: a batch that keeps failing would keep repeating its start.
-        self._doubted = 0
+        self._send_singly_until = 0
         self._moved = asyncio.Event()
 
     async def run(self, send: Send, working: Callable[[], None]) -> None:
@@ -48,9 +48,9 @@ class Sender:
         )
 
     async def _read(self, waiting: "_Waiting", working: Callable[[], None]) -> None:
-        place, last = self._place, self._sent
+        address, last = self._address, self._sent
         async with aclosing(
-            self._bus.reader.follow(place.stream, place.subject, last + 1)
+            self._bus.reader.follow(address.stream, address.subject, last + 1)
         ) as found:
             async for stored in found:
                 if stored is None:
@@ -72,11 +72,11 @@ class Sender:
                 await waiting.filled.wait()
             batch, last = self._take(waiting)
             if batch[0].blob:
-                batch[0].body = await persist(partial(self._post.body, batch[0]))
+                batch[0].body = await persist(partial(self._envelopes.body, batch[0]))
             try:
                 await send(batch)
             except Exception:
-                self._doubted = max(self._doubted, last)
+                self._send_singly_until = max(self._send_singly_until, last)
                 raise
             self._sent = last
             self._moved.set()
@@ -87,8 +87,12 @@ class Sender:
         last = 0
         while waiting.events:
             stored = waiting.events[0]
-            envelope = self._post.unpack(stored)
-            alone = envelope.blob or len(stored.data) > _LARGE or stored.sequence <= self._doubted
+            envelope = self._envelopes.unpack(stored)
+            alone = (
+                envelope.blob
+                or len(stored.data) > _LARGE
+                or stored.sequence <= self._send_singly_until
+            )
             if alone and batch:
                 break
             waiting.events.popleft()
@@ -109,7 +113,7 @@ class Sender:
             await asyncio.sleep(_REMOVE_EVERY)
 
     async def _remove_sent(self) -> None:
-        jetstream, stream, last = self._bus.jetstream, self._place.stream, self._sent
+        jetstream, stream, last = self._bus.jetstream, self._address.stream, self._sent
         # An old server empties the stream for a purge below 2 or past the end.
         if last > max((await jetstream.stream(stream))["state"]["first_seq"], 1):
             await jetstream.call(f"STREAM.PURGE.{stream}", {"seq": last})

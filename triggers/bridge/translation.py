@@ -3,7 +3,7 @@
 import base64
 from contextlib import suppress
 
-from fissile.bus.envelope import Envelope, one_line, users_headers
+from fissile.model.envelope import Envelope, one_line, users_headers
 from fissile.triggers.brokers.protocol import Message
 
 _FACT = "X-Broker-"
@@ -12,7 +12,7 @@ _BINARY_KEY = "Key-Base64"
 _TOMBSTONE = "Tombstone"
 # In characters. It leaves room for what a response and an error event add.
 _LARGEST_HEADERS = 24 << 10
-_MOST_HEADERS = 90
+_MAX_HEADERS = 90
 _LONGEST_KEY = 1024
 
 
@@ -39,7 +39,7 @@ def to_envelope(message: Message) -> Envelope:
             if text is None:
                 name, text = f"{name}-Base64", _base64(raw)
             size = len(name) + len(text.encode())
-            if size > room or len(own) >= _MOST_HEADERS or name.lower().startswith(_LOWER_FACT):
+            if size > room or len(own) >= _MAX_HEADERS or name.lower().startswith(_LOWER_FACT):
                 dropped += 1
             else:
                 room -= size + 4

@@ -3,7 +3,7 @@
 import logging
 from typing import Any
 
-from fissile.bus.errors import Invalid
+from fissile.model.errors import Invalid
 from fissile.triggers.brokers.options import Options
 
 # The SDKs log each of their retries, and the bridge reports the outcome once.

@@ -1,6 +1,8 @@
 """A JetStream stream that someone else owns. Only a consumer is ever added to it."""
 
 import asyncio
+import base64
+import re
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any
@@ -11,18 +13,20 @@ from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription as Inbox
 
-from fissile.bus.envelope import ID, KEY
-from fissile.bus.errors import Invalid, NotFound, Unavailable
 from fissile.bus.jetstream import SECOND, TIMEOUT, JetStream, Json, checked
 from fissile.bus.reader import Reader, delivery_facts
 from fissile.bus.writer import headers_size
+from fissile.model.envelope import ID, KEY
+from fissile.model.errors import Invalid, NotFound, Unavailable
 from fissile.triggers.brokers.options import Options
 from fissile.triggers.brokers.protocol import BrokerError, Message, Subscription
+from fissile.triggers.brokers.support import Interval
 from fissile.triggers.brokers.tls import tls_context
 
 _ACK_WAIT = 5
 _PULL_BYTES = 16 << 20
 _WINDOW = 250
+_CREDENTIALS = re.compile(r"BEGIN (?:NATS USER JWT|USER NKEY SEED)-+\s+(\S+)")
 _NOT_IN_A_NAME = frozenset(" \t\r\n.*>/\\")
 
 
@@ -36,6 +40,8 @@ class OutsideJetStream:
             "token": options.get("token") or None,
             "tls": tls_context(options),
         }
+        if credentials := options.get("creds", "credentials"):
+            self._settings |= _signed_login(credentials)
 
     @staticmethod
     def is_ordered(options: Options) -> bool:
@@ -46,12 +52,15 @@ class OutsideJetStream:
         async with self._connect(subscription.topic) as jetstream:
             stream = await self._stream(jetstream, subscription.topic, "stream")
             name = self._name("consumer", "fissionConsumer") or subscription.name
-            info = await _consumer(jetstream, stream, name, subscription)
+            position = subscription.checkpoint.position_in(*self._settings["servers"], stream, name)
+            info = await _consumer(jetstream, stream, name, subscription, position)
             if subscription.ordered and info["num_ack_pending"]:
                 # What an earlier reader held is offered again only then, and must come first.
                 await asyncio.sleep(info["config"]["ack_wait"] / SECOND + 0.5)
             inbox = await jetstream.connection.subscribe(f"{jetstream.connection.new_inbox()}.*")
-            yield _Source(jetstream, f"{stream}.{name}", inbox)
+            source = _Source(jetstream, stream, name, inbox, subscription, position)
+            await source.check_retention()
+            yield source
 
     @asynccontextmanager
     async def sink(self, topic: str) -> AsyncIterator["_Sink"]:
@@ -120,11 +129,12 @@ class OutsideJetStream:
             ) from error
         except (nats.errors.Error, OSError, Unavailable) as error:
             cause = str(heard[0] if heard else error) or "no answer"
-            if "violation" in cause.lower():
-                problem = f"NATS refused access; check username and password, or token ({cause})"
+            broker = f"NATS at {','.join(self._settings['servers'])}"
+            if "violation" in cause.lower() or "authentication" in cause.lower():
+                problem = f"{broker} refused access; check the login, token or creds ({cause})"
                 raise BrokerError("AccessDenied", problem) from error
             cause = cause.removeprefix("the bus is not available: ")
-            problem = f"cannot reach NATS; check natsServer and the tls settings ({cause})"
+            problem = f"cannot reach {broker}; check natsServer and the tls settings ({cause})"
             raise BrokerError("BrokerUnreachable", problem) from error
         finally:
             with suppress(Exception):
@@ -132,43 +142,120 @@ class OutsideJetStream:
                     await client.close()
 
 
-async def _consumer(jetstream: JetStream, stream: str, name: str, wanted: Subscription) -> Json:
-    """One that exists is used as it is."""
+def _signed_login(credentials: str) -> dict[str, Any]:
+    """nats-py's own reader of this file fails on CRLF, and loops for ever on other text."""
+    try:
+        import nkeys
+    except ImportError:
+        raise Invalid("creds needs nkeys, which is missing: pip install 'fissile[nats]'") from None
+    try:
+        jwt, seed = _CREDENTIALS.findall(credentials)
+        key = nkeys.from_seed(bytearray(seed.encode()))
+    except (ValueError, nkeys.NkeysError):
+        raise Invalid("creds must be the text of a .creds file, with a JWT and a seed") from None
+    return {
+        "user_jwt_cb": jwt.encode,
+        "signature_cb": lambda nonce: base64.b64encode(key.sign(nonce.encode())),
+    }
+
+
+async def _consumer(
+    jetstream: JetStream, stream: str, name: str, wanted: Subscription, position: Json
+) -> Json:
+    """One that exists is used as it is. One that was removed goes on from `position`."""
     with suppress(NotFound):
         info = await jetstream.call(f"CONSUMER.INFO.{stream}.{name}")
         if info["config"].get("deliver_subject") or info["config"]["ack_policy"] == "none":
             raise Invalid(f"consumer {name!r} must be a pull consumer that takes acknowledgements")
+        # What a consumer that we had not met has passed is not ours to miss.
+        if not position and info["delivered"]["consumer_seq"]:
+            position["sequence"] = info["delivered"]["stream_seq"]
         return info
-    # A work queue allows no other start.
-    is_queue = (await jetstream.stream(stream))["config"]["retention"] == "workqueue"
+    described = await jetstream.stream(stream)
+    state = described["state"]
+    if not position:
+        start = state["first_seq"] - 1 if wanted.earliest else state["last_seq"]
+        position["sequence"] = max(start, 0)
+    elif position.get("created") != described["created"]:
+        position["sequence"] = max(state["first_seq"] - 1, 0)
+        cause = f"stream {stream!r} was made anew; what was unread in the old one is lost"
+        wanted.checkpoint.report_dropped(0, cause)
+    position["created"] = described["created"]
     config = {
         "durable_name": name,
         "filter_subject": wanted.topic,
-        "deliver_policy": "all" if wanted.earliest or is_queue else "new",
         "ack_policy": "explicit",
         "ack_wait": _ACK_WAIT * SECOND,
         "max_ack_pending": 2000,
     }
+    # A work queue allows no other start than its first message.
+    if described["config"]["retention"] != "workqueue":
+        config |= {"deliver_policy": "by_start_sequence", "opt_start_seq": position["sequence"] + 1}
     request = {"stream_name": stream, "config": config}
     return await jetstream.call(f"CONSUMER.DURABLE.CREATE.{stream}.{name}", request)
 
 
 class _Source:
-    def __init__(self, jetstream: JetStream, consumer: str, inbox: Inbox) -> None:
+    def __init__(
+        self,
+        jetstream: JetStream,
+        stream: str,
+        name: str,
+        inbox: Inbox,
+        subscription: Subscription,
+        position: Json,
+    ) -> None:
         self._jetstream = jetstream
         self._connection = jetstream.connection
-        self._consumer = consumer
+        self._stream = stream
+        self._consumer = f"{stream}.{name}"
+        self._subscription = subscription
+        self._position = position
+        self._probe = Interval()
         self._inbox = inbox
         self._pulls = 0
 
     async def receive(self, most: int) -> list[Message]:
         found = await self._pull({"batch": most, "max_bytes": _PULL_BYTES, "no_wait": True})
-        return found or await self._pull({"batch": 1, "expires": SECOND})
+        found = found or await self._pull({"batch": 1, "expires": SECOND})
+        if not found:
+            return await self.idle(most)
+        if (first := int(found[0].facts["Sequence"])) > self._position["sequence"] + 1:
+            await self.check_retention(first)
+        return found
+
+    async def idle(self, room: int) -> list[Message]:
+        if self._probe.is_due():
+            await self.check_retention()
+        return []
+
+    async def check_retention(self, received: int | None = None) -> None:
+        """Reports messages after our position that the stream no longer has."""
+        described = await self._jetstream.stream(self._stream)
+        config, state, position = described["config"], described["state"], self._position
+        is_drained = not await self.lag()
+        oldest: int = min(state["first_seq"], received) if received else state["first_seq"]
+        position["created"] = described["created"]
+        missed = oldest - 1 - position.setdefault("sequence", max(oldest - 1, 0))
+        # In a stream of another kind, the readers of other subjects remove messages too.
+        is_ours = config["retention"] == "limits" or config["subjects"] == [
+            self._subscription.topic
+        ]
+        if missed > 0 and is_ours:
+            self._subscription.checkpoint.report_dropped(
+                missed,
+                f"NATS removed up to {missed} messages of stream {self._stream!r} before they "
+                "were read; raise its max_age, max_msgs or max_bytes",
+            )
+        passed = state["last_seq"] if is_drained else oldest - 1
+        position["sequence"] = max(position["sequence"], passed)
 
     async def settle(self, messages: list[Message]) -> None:
         for message in messages[:-1]:
             await self._connection.publish(message.handle)
         await self._connection.request(messages[-1].handle, timeout=TIMEOUT)
+        last = max(int(message.facts["Sequence"]) for message in messages)
+        self._position["sequence"] = max(self._position["sequence"], last)
 
     async def lag(self) -> int | None:
         info = await self._jetstream.call(f"CONSUMER.INFO.{self._consumer}")

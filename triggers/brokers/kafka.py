@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from itertools import chain, zip_longest
@@ -17,10 +16,14 @@ from aiokafka import (
     errors,
 )
 from aiokafka.conn import create_conn
+from aiokafka.consumer.fetcher import PartitionRecords
+from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 
-from fissile.bus.errors import Invalid
+from fissile.model.errors import Invalid
+from fissile.triggers.brokers.kafka_offsets import Offsets
 from fissile.triggers.brokers.options import Options
 from fissile.triggers.brokers.protocol import BrokerError, Message, Subscription
+from fissile.triggers.brokers.support import Interval
 from fissile.triggers.brokers.tls import tls_context
 
 # It logs each of its retries, and the bridge reports the outcome once.
@@ -36,9 +39,9 @@ _MECHANISMS = {
     "scram-sha-512": "SCRAM-SHA-512",
 }
 # The client waits for a lost broker without end, and without a word.
-_PATIENCE = 15.0
-_JOINING = 60.0
-_PROBE_EVERY = 3.0
+_TIMEOUT = 15.0
+_JOIN_TIMEOUT = 60.0
+_TOPIC_CREATION = 3.0
 _DENIED = (
     errors.AuthenticationFailedError,
     errors.SaslAuthenticationFailed,
@@ -50,10 +53,20 @@ _DENIED = (
 _closing: set[asyncio.Task[None]] = set()
 
 
+def _contains_abort_marker(_: object, batch: Iterator[Any]) -> bool:
+    marker = next(batch, None)
+    return marker is not None and ControlRecord.parse(marker.key) == ABORT_MARKER
+
+
+# Compaction can leave a control batch empty (KAFKA-7467), and aiokafka would raise there for ever.
+PartitionRecords._contains_abort_marker = _contains_abort_marker
+
+
 class Kafka:
     def __init__(self, options: Options) -> None:
         self._options = options
         servers = options.require("bootstrapServers", "brokers")
+        self._servers = servers
         mechanism, context = options.choice("sasl", _MECHANISMS, ""), tls_context(options)
         self._login: dict[str, Any] = {
             "client_id": "fissile",
@@ -82,7 +95,11 @@ class Kafka:
         earliest = self._options.choice("offsetResetPolicy", policies, subscription.earliest)
         group = self._options.get("consumerGroup") or subscription.name
         async with self._consumer(subscription.topic, group) as (consumer, partitions):
-            source = _Source(consumer, set() if earliest else set(partitions))
+            offsets = Offsets(
+                consumer, subscription.checkpoint, self._servers, group, subscription.topic
+            )
+            await offsets.begin(partitions, earliest)
+            source = _Source(consumer, offsets)
             await source.join(subscription.topic)
             yield source
 
@@ -93,15 +110,15 @@ class Kafka:
             **self._client, enable_idempotence=True, max_request_size=129 << 20
         )
         try:
-            with _translated(topic):
-                async with asyncio.timeout(_PATIENCE):
+            with _translated(self._servers, topic):
+                async with asyncio.timeout(_TIMEOUT):
                     await self._start(producer, producer.client)
                 try:
                     # Long enough for a broker that makes topics on demand.
-                    async with asyncio.timeout(_PROBE_EVERY):
+                    async with asyncio.timeout(_TOPIC_CREATION):
                         partitions = await producer.partitions_for(topic)
                 except TimeoutError:
-                    async with asyncio.timeout(_PATIENCE):
+                    async with asyncio.timeout(_TIMEOUT):
                         cluster = await producer.client.fetch_all_metadata()
                     partitions = cluster.partitions_for_topic(topic)
                 if not partitions:
@@ -145,15 +162,17 @@ class Kafka:
             **self._client,
             group_id=group,
             enable_auto_commit=False,
-            # For a position that retention has passed. A new group's is set when it joins.
+            # For a position that retention has passed, which `Offsets` reports.
             auto_offset_reset="earliest",
             isolation_level="read_committed",
             heartbeat_interval_ms=1000,
+            # A paused reader stays in its group, as the offsets of an empty group expire.
+            max_poll_interval_ms=2**31 - 1,
             fetch_max_bytes=8 << 20,
         )
         try:
-            with _translated(topic):
-                async with asyncio.timeout(_PATIENCE):
+            with _translated(self._servers, topic):
+                async with asyncio.timeout(_TIMEOUT):
                     await self._start(consumer, consumer._client)
                     # Asking for the one topic would make it, on a broker that allows that.
                     cluster = await consumer._client.fetch_all_metadata()
@@ -165,60 +184,71 @@ class Kafka:
 
 
 class _Source(ConsumerRebalanceListener):  # type: ignore[misc]
-    def __init__(self, consumer: AIOKafkaConsumer, from_end: set[TopicPartition]) -> None:
+    def __init__(self, consumer: AIOKafkaConsumer, offsets: Offsets) -> None:
         self._consumer = consumer
-        # A partition that is added later is read from its start.
-        self._from_end = from_end
+        self._offsets = offsets
         self._assigned = asyncio.Event()
-        self._placed = False
-        self._heard = time.monotonic()
+        self._positioned = False
+        self._probe = Interval()
 
     def on_partitions_revoked(self, revoked: object) -> None:
         """What is stored and not committed comes again, and is recognised."""
 
     def on_partitions_assigned(self, assigned: object) -> None:
-        self._placed = False
+        self._positioned = False
         self._assigned.set()
 
     async def join(self, topic: str) -> None:
         self._consumer.subscribe([topic], listener=self)
-        async with asyncio.timeout(_JOINING):
+        async with asyncio.timeout(_JOIN_TIMEOUT):
             while not self._assigned.is_set():
                 self._consumer._coordinator.check_errors()
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._assigned.wait(), 0.5)
-            await self._place()
+            await self._set_start_offsets()
 
     async def receive(self, most: int) -> list[Message]:
         consumer = self._consumer
-        async with asyncio.timeout(_JOINING):
-            if not self._placed:
-                await self._place()
+        async with asyncio.timeout(_JOIN_TIMEOUT):
+            if not self._positioned:
+                await self._set_start_offsets()
             found = await consumer.getmany(timeout_ms=1000, max_records=most)
             # One partition's backlog must not keep the others out of the lane.
             if found and (others := consumer.assignment() - found.keys()):
                 found = await self._shared(found, others, most)
-        if not self._placed:
+        if not self._positioned:
             # They were fetched from where a new assignment happened to begin.
             for partition in found.keys() & consumer.assignment():
                 consumer.seek(partition, found[partition][0].offset)
             return []
-        if found:
-            self._heard = time.monotonic()
-        elif time.monotonic() > self._heard + _PROBE_EVERY:
-            await self.lag()
-            self._heard = time.monotonic()
+        if not found:
+            return await self.idle(most)
+        async with asyncio.timeout(_TIMEOUT):
+            await self._offsets.check_gaps({each: it[0].offset for each, it in found.items()})
         return _interleaved(found)
 
+    async def idle(self, room: int) -> list[Message]:
+        if self._probe.is_due():
+            async with asyncio.timeout(_TIMEOUT):
+                if not self._positioned:
+                    await self._set_start_offsets()
+                # A rebalance may take a partition away meanwhile.
+                with suppress(errors.CommitFailedError, errors.IllegalStateError):
+                    await self._offsets.check_retention()
+        return []
+
     async def settle(self, messages: list[Message]) -> None:
-        offsets = {partition: offset + 1 for partition, offset in (m.handle for m in messages)}
+        offsets = {}
+        for partition, offset, timestamp in (message.handle for message in messages):
+            offsets[partition] = offset + 1
+            self._offsets.remember(partition, offset + 1, timestamp)
         mine = self._consumer.assignment()
         # After a rebalance the partition's new reader repeats them.
         with suppress(errors.CommitFailedError, errors.IllegalStateError):
             await self._commit({each: offsets[each] for each in offsets.keys() & mine})
 
     async def lag(self) -> int | None:
-        async with asyncio.timeout(_PATIENCE):
+        async with asyncio.timeout(_TIMEOUT):
             ends = await self._consumer.end_offsets(list(self._consumer.assignment()))
             # The position has also passed markers and aborted records, which no commit covers.
             return sum(
@@ -240,21 +270,13 @@ class _Source(ConsumerRebalanceListener):  # type: ignore[misc]
                 found |= await self._consumer.getmany(partition, max_records=share)
         return found
 
-    async def _place(self) -> None:
-        """Commits where a new group begins, or a restart would skip what came meanwhile."""
-        consumer = self._consumer
-        self._placed = True
-        assigned = consumer.assignment() & self._from_end
-        new = [each for each in assigned if await consumer.committed(each) is None]
-        if new:
-            ends = await consumer.end_offsets(new)
-            await self._commit(ends)
-            for partition, end in ends.items():
-                consumer.seek(partition, end)
+    async def _set_start_offsets(self) -> None:
+        self._positioned = True
+        await self._commit(await self._offsets.restore())
 
     async def _commit(self, offsets: dict[TopicPartition, int]) -> None:
         if offsets:
-            async with asyncio.timeout(_PATIENCE):
+            async with asyncio.timeout(_TIMEOUT):
                 await self._consumer.commit(offsets)
 
 
@@ -267,7 +289,7 @@ class _Sink:
     async def send(self, messages: list[Message]) -> None:
         receipts = []
         try:
-            async with asyncio.timeout(2 * _PATIENCE):
+            async with asyncio.timeout(2 * _TIMEOUT):
                 for message in messages:
                     headers = [(name, _bytes(value)) for name, value in message.headers]
                     if message.id:
@@ -318,17 +340,18 @@ def _message(partition: TopicPartition, record: ConsumerRecord) -> Message:
         [(name, value or b"") for name, value in record.headers],
         {"Partition": number, "Offset": str(offset), "Timestamp": str(record.timestamp)},
         number,
-        (partition, offset),
+        (partition, offset, record.timestamp),
     )
 
 
 @contextmanager
-def _translated(topic: str) -> Iterator[None]:
+def _translated(servers: str, topic: str) -> Iterator[None]:
     try:
         yield
     except _DENIED as error:
         raise BrokerError(
-            "AccessDenied", f"Kafka refused access; check sasl, username and password ({error})"
+            "AccessDenied",
+            f"Kafka at {servers} refused access; check sasl, username and password ({error})",
         ) from error
     except errors.UnknownTopicOrPartitionError as error:
         raise BrokerError(
@@ -343,7 +366,7 @@ def _translated(topic: str) -> Iterator[None]:
     except (errors.KafkaConnectionError, errors.KafkaTimeoutError, OSError) as error:
         raise BrokerError(
             "BrokerUnreachable",
-            "cannot reach Kafka; check bootstrapServers, and the tls and sasl settings "
+            f"cannot reach Kafka at {servers}; check bootstrapServers, tls and sasl "
             f"({str(error) or 'no answer'})",
         ) from error
 
@@ -353,7 +376,7 @@ async def _close(user: AIOKafkaConsumer | AIOKafkaProducer, client: Any) -> None
 
     async def close() -> None:
         with suppress(Exception, asyncio.CancelledError):
-            async with asyncio.timeout(_JOINING):
+            async with asyncio.timeout(_JOIN_TIMEOUT):
                 await user.stop()
         await client.close()
 

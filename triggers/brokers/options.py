@@ -4,15 +4,17 @@ import re
 from collections.abc import Mapping
 from typing import TypeVar
 
-from fissile.bus.errors import Invalid
-from fissile.bus.resources.broker_settings import plain_name
+from fissile.model.errors import Invalid
+from fissile.model.resources.broker_settings import plain_name
 
 T = TypeVar("T")
 
 _SWITCH = {"true": True, "enable": True, "false": False, "disable": False}
 _CONFIDENTIAL = re.compile(r"password|secret|token|key|connection", re.IGNORECASE)
 # These often sit in a secret, and their values are words that messages need.
-_PUBLIC = ("sasl", "tls", "unsafessl", "identity")
+_PUBLIC = {"sasl", "tls", "enabletls", "unsafessl", "identity", "databaseindex", "port"}
+# A message names the broker's address. A login inside one is hidden all the same.
+_ADDRESSES = {"address", "bootstrapservers", "brokers", "host", "namespace", "natsserver", "url"}
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]+(?=@)")
 _CREDENTIAL_PART = re.compile(r"(?:key|signature|sig)=([^;&\s]+)", re.IGNORECASE)
 
@@ -22,7 +24,9 @@ class Options:
 
     def __init__(self, metadata: Mapping[str, str], secret: Mapping[str, bytes]) -> None:
         given = {plain_name(name): value for name, value in metadata.items()}
-        kept = {plain_name(name): value.decode(errors="replace") for name, value in secret.items()}
+        kept = {
+            plain_name(name): value.decode("utf-8-sig", "replace") for name, value in secret.items()
+        }
         # KEDA's `xFromEnv` names a variable, and Fission makes those from the secret's keys.
         named = {
             name.removesuffix("fromenv"): kept.get(plain_name(value), "")
@@ -31,6 +35,7 @@ class Options:
         }
         self._values = given | named | kept
         hidden = {value for name, value in kept.items() if name not in _PUBLIC}
+        hidden -= {it for name, it in self._values.items() if name in _ADDRESSES and "@" not in it}
         hidden |= {value for name, value in given.items() if _CONFIDENTIAL.search(name)}
         for value in self._values.values():
             hidden.update(_CREDENTIAL_PART.findall(value), _URL_CREDENTIALS.findall(value))

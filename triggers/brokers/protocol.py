@@ -5,10 +5,18 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
-from fissile.bus.errors import FissileError
+from fissile.model.errors import FissileError
+from fissile.triggers.brokers.checkpoint import Checkpoint
 from fissile.triggers.brokers.options import Options
 
-Reason = Literal["BrokerUnreachable", "AccessDenied", "TopicNotFound", "MessageTooLarge"]
+Reason = Literal[
+    "BrokerUnreachable",
+    "AccessDenied",
+    "TopicNotFound",
+    "MessageTooLarge",
+    "BrokerFull",
+    "BrokerFailed",
+]
 
 
 class BrokerError(FissileError):
@@ -42,9 +50,18 @@ class Subscription:
     name: str
     earliest: bool
     ordered: bool
+    # For a source that wants to remember its position, or to report what the broker dropped.
+    checkpoint: Checkpoint = field(default_factory=Checkpoint, compare=False)
 
 
 class Source(Protocol):
+    """It may also have `async def idle(self, room: int) -> list[Message]`.
+
+    That is called in place of `receive`, ten times a second, while the trigger is paused or its
+    inbox is full. It returns what should not wait at the broker, to be stored and settled. `room`
+    more fit in the inbox, and any beyond those wait until they do.
+    """
+
     async def receive(self, most: int) -> list[Message]:
         """About `most` at a time, oldest first, or none after a second or so."""
 
@@ -61,7 +78,13 @@ class Sink(Protocol):
 
 
 class Broker(Protocol):
-    """An entry point in the group `fissile.brokers` names a class of this shape."""
+    """An entry point in the group `fissile.brokers` names a class of this shape.
+
+    It may also have `async def release(self, subscription: Subscription) -> None`. That is called
+    when the trigger goes on to read elsewhere, and gives back what was taken and not settled.
+
+    It may have `session: str`, which names what only one trigger at a time can read through.
+    """
 
     def __init__(self, options: Options) -> None:
         """Connects to nothing. Raises Invalid for bad settings."""

@@ -1,6 +1,7 @@
 """Azure Service Bus: queues and topic subscriptions, with or without sessions."""
 
 import asyncio
+import re
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from typing import Any
@@ -22,13 +23,14 @@ from azure.servicebus.aio import (
 )
 from azure.servicebus.amqp import AmqpMessageBodyType
 
-from fissile.bus.errors import Invalid
-from fissile.bus.names import token
+from fissile.model.errors import Invalid
+from fissile.model.names import token
 from fissile.triggers.brokers.azure_identity import credential
 from fissile.triggers.brokers.options import Options
 from fissile.triggers.brokers.protocol import BrokerError, Message, Subscription
+from fissile.triggers.brokers.support import as_json, as_text
 
-_PATIENCE = 60.0
+_TIMEOUT = 60.0
 # Each is completed by a request of its own, and all must be before their locks lapse.
 _BATCH = 100
 # The most that one peek returns.
@@ -44,6 +46,11 @@ class ServiceBus:
         self._connection = options.get("connection", "connectionString")
         if not self._connection and not options.get("namespace"):
             raise Invalid("put `connection` in the --secret, or give --metadata namespace=NAME")
+        if endpoint := re.search(r"sb://([^/;]+)", self._connection):
+            self._host = endpoint[1]
+        else:
+            host = options.get("namespace")
+            self._host = host if "." in host else f"{host}.servicebus.windows.net"
 
     @staticmethod
     def is_ordered(options: Options) -> bool:
@@ -93,7 +100,7 @@ class ServiceBus:
     @asynccontextmanager
     async def _client(self, entity: str) -> AsyncIterator[ServiceBusClient]:
         async with AsyncExitStack() as stack:
-            with _translated(entity):
+            with _translated(self._host, entity):
                 if self._connection:
                     try:
                         client = ServiceBusClient.from_connection_string(
@@ -102,9 +109,8 @@ class ServiceBus:
                     except ValueError:
                         raise Invalid("connection is not a Service Bus connection string") from None
                 else:
-                    host = self._options.get("namespace")
                     client = ServiceBusClient(
-                        host if "." in host else f"{host}.servicebus.windows.net",
+                        self._host,
                         await stack.enter_async_context(credential(self._options)),
                         retry_total=0,
                         use_tls=self._options.switch("tls", default=True),
@@ -139,7 +145,7 @@ class _Source:
             settings |= {"session_id": NEXT_AVAILABLE_SESSION, "max_wait_time": 5}
         self._receiver = _receiver(self._client, self._entity, **settings)
         try:
-            async with asyncio.timeout(_PATIENCE):
+            async with asyncio.timeout(_TIMEOUT):
                 await self._receiver.__aenter__()
         except exceptions.OperationTimeoutError:
             # No session has a message.
@@ -157,7 +163,7 @@ class _Source:
             await self.open()
         if self._receiver is None:
             return []
-        async with asyncio.timeout(_PATIENCE):
+        async with asyncio.timeout(_TIMEOUT):
             found = await self._receiver.receive_messages(min(most, _BATCH), max_wait_time=1)
         if self._sessions and not found:
             await self.close()
@@ -168,7 +174,7 @@ class _Source:
         for message in messages:
             # One whose lock is lost comes again, and is recognised.
             with suppress(exceptions.MessageLockLostError):
-                async with asyncio.timeout(_PATIENCE):
+                async with asyncio.timeout(_TIMEOUT):
                     await self._receiver.complete_message(message.handle)
         if self._sessions:
             await self.close()
@@ -184,8 +190,23 @@ class _Source:
 class _Sink:
     def __init__(self, sender: ServiceBusSender) -> None:
         self._sender = sender
+        self._takes_batches = True
 
     async def send(self, messages: list[Message]) -> None:
+        if self._takes_batches:
+            try:
+                await self._send_batches(messages)
+                return
+            except exceptions.ServiceBusError as error:
+                # A partitioned entity with duplicate detection refuses a batch of distinct ids.
+                # Only the right to manage it would tell us beforehand. It drops what we repeat.
+                if len(messages) == 1 or "distinct" not in str(error):
+                    raise
+                self._takes_batches = False
+        for message in messages:
+            await self._send_batches([message])
+
+    async def _send_batches(self, messages: list[Message]) -> None:
         batch, session = await self._sender.create_message_batch(), None
         for outgoing in map(_outgoing, messages):
             # A partitioned entity refuses a batch that mixes sessions.
@@ -209,7 +230,7 @@ class _Sink:
 
     async def _transfer(self, what: ServiceBusMessage | ServiceBusMessageBatch) -> None:
         # The SDK's own limit does not end a send that gets no answer.
-        async with asyncio.timeout(_PATIENCE):
+        async with asyncio.timeout(_TIMEOUT):
             await self._sender.send_messages(what)
 
 
@@ -231,11 +252,11 @@ def _short(text: str) -> str | None:
 
 def _message(raw: ServiceBusReceivedMessage) -> Message:
     headers = [
-        (_text(name), value if isinstance(value, bytes) else _text(value))
+        (as_text(name), value if isinstance(value, bytes) else as_text(value))
         for name, value in (raw.application_properties or {}).items()
     ]
     given = {"Content-Type": raw.content_type, "X-Correlation-Id": raw.correlation_id}
-    headers += [(name, _text(value)) for name, value in given.items() if value]
+    headers += [(name, as_text(value)) for name, value in given.items() if value]
     facts = {"Sequence": raw.sequence_number, "Message-Id": raw.message_id, "Subject": raw.subject}
     enqueued = raw.enqueued_time_utc
     return Message(
@@ -244,7 +265,7 @@ def _message(raw: ServiceBusReceivedMessage) -> Message:
         f"{raw.sequence_number}:{int(enqueued.timestamp() * 1000) if enqueued else 0}",
         raw.session_id.encode() if raw.session_id else None,
         headers,
-        {name: _text(value)[:1024] for name, value in facts.items() if value is not None},
+        {name: as_text(value)[:1024] for name, value in facts.items() if value is not None},
         handle=raw,
     )
 
@@ -255,23 +276,11 @@ def _body(raw: ServiceBusReceivedMessage) -> bytes:
     value = raw.body if raw.body_type == AmqpMessageBodyType.VALUE else list(raw.body)
     if isinstance(value, bytes | str):
         return value.encode() if isinstance(value, str) else value
-    return orjson.dumps(_plain(value))
-
-
-def _plain(value: object) -> object:
-    if isinstance(value, dict):
-        return {_text(name): _plain(item) for name, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    return value if value is None or isinstance(value, int | float) else _text(value)
-
-
-def _text(value: object) -> str:
-    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    return orjson.dumps(as_json(value))
 
 
 @contextmanager
-def _translated(entity: str) -> Iterator[None]:
+def _translated(host: str, entity: str) -> Iterator[None]:
     try:
         yield
     except exceptions.MessagingEntityNotFoundError as error:
@@ -282,7 +291,9 @@ def _translated(entity: str) -> Iterator[None]:
         exceptions.ServiceBusAuthorizationError,
         ClientAuthenticationError,
     ) as error:
-        problem = f"Service Bus refused access to {entity!r}; check the credentials ({error})"
+        problem = (
+            f"Service Bus at {host} refused access to {entity!r}; check the credentials ({error})"
+        )
         raise BrokerError("AccessDenied", problem) from error
     except exceptions.MessageSizeExceededError as error:
         problem = f"a message is too large for {entity!r}; raise its maximum message size"
@@ -293,5 +304,7 @@ def _translated(entity: str) -> Iterator[None]:
         exceptions.OperationTimeoutError,
         OSError,
     ) as error:
-        problem = f"cannot reach Service Bus; check its address ({str(error) or 'no answer'})"
+        problem = (
+            f"cannot reach Service Bus at {host}; check its address ({str(error) or 'no answer'})"
+        )
         raise BrokerError("BrokerUnreachable", problem) from error

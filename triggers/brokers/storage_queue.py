@@ -9,7 +9,8 @@ from azure.core import exceptions
 from azure.storage.queue import QueueMessage
 from azure.storage.queue.aio import QueueClient
 
-from fissile.bus.errors import Invalid
+from fissile.model.errors import Invalid
+from fissile.service.backoff import Backoff
 from fissile.triggers.brokers.azure_identity import credential
 from fissile.triggers.brokers.options import Options
 from fissile.triggers.brokers.protocol import BrokerError, Message, Subscription
@@ -18,9 +19,7 @@ from fissile.triggers.brokers.protocol import BrokerError, Message, Subscription
 _BATCH = 32
 _LARGEST = 64 << 10
 # Seconds after which what a killed bridge had taken is offered again.
-_INVISIBLE = 10
-# Each look at an empty queue is billed.
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 2.0
+_VISIBILITY_TIMEOUT = 10
 
 
 class StorageQueue:
@@ -82,7 +81,7 @@ class StorageQueue:
                     queue = QueueClient(url, name, proof, **settings)  # type: ignore[arg-type]
             except ValueError as error:
                 raise Invalid(f"the storage account's settings are wrong: {error}") from None
-            with _translated(name):
+            with _translated(queue.primary_hostname or "", name):
                 yield await stack.enter_async_context(queue)
 
 
@@ -90,18 +89,18 @@ class _Source:
     def __init__(self, queue: QueueClient, encoded: bool) -> None:
         self._queue = queue
         self._encoded = encoded
-        self._pause = _FIRST_PAUSE
+        # Each poll of an empty queue is billed.
+        self._backoff = Backoff(0.1, 2)
 
     async def receive(self, most: int) -> list[Message]:
         count = min(most, _BATCH)
         pages = self._queue.receive_messages(
-            messages_per_page=count, max_messages=count, visibility_timeout=_INVISIBLE
+            messages_per_page=count, max_messages=count, visibility_timeout=_VISIBILITY_TIMEOUT
         )
         if found := [_message(raw, self._encoded) async for raw in pages]:
-            self._pause = _FIRST_PAUSE
+            self._backoff.reset()
         else:
-            await asyncio.sleep(self._pause)
-            self._pause = min(2 * self._pause, _LONGEST_PAUSE)
+            await self._backoff.sleep()
         return found
 
     async def settle(self, messages: list[Message]) -> None:
@@ -158,20 +157,20 @@ def _message(raw: QueueMessage, encoded: bool) -> Message:
 
 
 @contextmanager
-def _translated(name: str) -> Iterator[None]:
+def _translated(host: str, name: str) -> Iterator[None]:
     try:
         yield
     except exceptions.ResourceNotFoundError as error:
         problem = f"the storage account has no queue {name!r}; create it"
         raise BrokerError("TopicNotFound", problem) from error
     except (exceptions.ServiceRequestError, exceptions.ServiceResponseError, OSError) as error:
-        problem = f"cannot reach the storage account; check its address ({error})"
+        problem = f"cannot reach the storage account at {host}; check its address ({error})"
         raise BrokerError("BrokerUnreachable", problem) from error
     except exceptions.HttpResponseError as error:
         if error.status_code in (401, 403) or isinstance(
             error, exceptions.ClientAuthenticationError
         ):
             # The service's own words quote the request's signature.
-            problem = f"the storage account refused access to {name!r}; check the credentials"
+            problem = f"the storage account at {host} refused access to {name!r}; check its key"
             raise BrokerError("AccessDenied", problem) from error
         raise

@@ -4,16 +4,17 @@ import ssl
 import tempfile
 from pathlib import Path
 
-from fissile.bus.errors import Invalid
+from fissile.model.errors import Invalid
+from fissile.service.tls import trusting
 from fissile.triggers.brokers.options import Options
 
 
-def tls_context(options: Options) -> ssl.SSLContext | None:
+def tls_context(options: Options, default: bool = False) -> ssl.SSLContext | None:
     authority, certificate = options.get("ca", "caCert"), options.get("cert", "userCert")
-    if not options.switch("tls", default=bool(authority or certificate)):
+    if not options.switch("tls", default or bool(authority or certificate)):
         return None
     try:
-        context = ssl.create_default_context(cadata=authority or None)
+        context = trusting(authority or None)
     except (ssl.SSLError, TypeError, ValueError):
         raise Invalid("ca is not a certificate; give the text of a PEM file") from None
     if options.switch("unsafeSsl"):

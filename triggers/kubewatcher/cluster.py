@@ -4,14 +4,14 @@ import asyncio
 import os
 from contextlib import AsyncExitStack
 
-from fissile.bus.errors import FissileError
-from fissile.bus.resources.watch_trigger import KubernetesWatchTrigger
 from fissile.kube.client import Kube
 from fissile.kube.discovery import discover
 from fissile.kube.kinds import SECRETS
-from fissile.triggers.kubewatcher.feeds import Feeds
+from fissile.model.errors import FissileError
+from fissile.model.resources.watch_trigger import KubernetesWatchTrigger
 from fissile.triggers.kubewatcher.scope import Scope
 from fissile.triggers.kubewatcher.settings import Settings
+from fissile.triggers.kubewatcher.shared_watches import SharedWatches
 
 _ALLOW_CLUSTER = (
     "is not allowed here; the operator allows it with the chart's kubewatcher.allNamespaces, or "
@@ -21,7 +21,7 @@ _ALLOW_CLUSTER = (
 
 class Cluster:
     def __init__(self, settings: Settings) -> None:
-        self.feeds = Feeds()
+        self.watches = SharedWatches()
         self._settings = settings
         self._kube: Kube | None = None
         self._stack = AsyncExitStack()
@@ -57,7 +57,7 @@ class Cluster:
         return Scope(kind, namespace, spec.labels, spec.field_selector)
 
     async def close(self) -> None:
-        await self.feeds.close()
+        await self.watches.close()
         await self._stack.aclose()
 
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from fissile.bus.bus import Bus
-from fissile.bus.errors import FissileError
-from fissile.bus.plans import Lane
-from fissile.bus.resources.watch_trigger import KubernetesWatchTrigger
-from fissile.bus.tasks import stop, stop_all, together
-from fissile.bus.topics import Topics
+from fissile.model.errors import FissileError
+from fissile.model.plans import Lane
+from fissile.model.resources.watch_trigger import KubernetesWatchTrigger
+from fissile.service.tasks import stop, stop_all, together
+from fissile.storage.topics import Topics
 from fissile.triggers.conditions import Conditions
-from fissile.triggers.kubewatcher import ledger
+from fissile.triggers.kubewatcher import store
 from fissile.triggers.kubewatcher.lane import watch_lane
 from fissile.triggers.kubewatcher.settings import Settings
 from fissile.triggers.lanes import Reconciler, TriggerKind
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 __all__ = ["Settings", "run"]
 
 # How long a write waits for the watch to start: less than the controller waits for us.
-_PATIENCE = 1.5
+_START_TIMEOUT = 1.5
 _REPORT_EVERY = 2.0
 _SWEEP_EVERY = 60.0
 
@@ -68,7 +68,7 @@ class _Watches(TriggerKind[KubernetesWatchTrigger]):
         self._settings = settings
         self._bus = bus
         self._stored = self.reconciler.stored
-        self._conditions = Conditions(bus, ("Subscribed",), self._stored.items)
+        self._conditions = Conditions(bus, ("Subscribed",))
         self._cluster: Cluster | None = None
         self._wanted: dict[str, KubernetesWatchTrigger] = {}
         self._running: dict[str, _Running] = {}
@@ -82,7 +82,7 @@ class _Watches(TriggerKind[KubernetesWatchTrigger]):
     async def started(self, trigger: KubernetesWatchTrigger) -> None:
         self._wanted[trigger.key] = trigger
         async with self._lock:
-            await self._align(trigger.key)
+            await self._reconcile(trigger.key)
         if running := self._running.get(trigger.key):
             with suppress(TimeoutError):
                 async with asyncio.timeout(running.awaited_until - time.monotonic()):
@@ -95,9 +95,9 @@ class _Watches(TriggerKind[KubernetesWatchTrigger]):
         self._wanted.pop(key, None)
         self._conditions.forget(key)
         async with self._lock:
-            await self._align(key)
+            await self._reconcile(key)
             if self.lease.held:
-                await ledger.erase(self._bus, ledger.prefix_of(key))
+                await store.erase(self._bus, store.prefix_of(key))
 
     async def lead(self) -> None:
         """Follows the lease, and repeats the reports that statuses do not show."""
@@ -107,11 +107,11 @@ class _Watches(TriggerKind[KubernetesWatchTrigger]):
             self.wake.clear()
             async with self._lock:
                 for key in {*self._wanted, *self._running}:
-                    await self._align(key)
+                    await self._reconcile(key)
                     self._report(key)
                 if self.lease.held and time.monotonic() >= sweep_at:
                     with suppress(FissileError):
-                        await ledger.erase_others(self._bus, {*self._stored.items, *self._wanted})
+                        await store.erase_others(self._bus, {*self._stored.items, *self._wanted})
                         sweep_at = time.monotonic() + _SWEEP_EVERY
             with suppress(TimeoutError):
                 async with asyncio.timeout(_REPORT_EVERY):
@@ -122,7 +122,7 @@ class _Watches(TriggerKind[KubernetesWatchTrigger]):
         if self._cluster:
             await self._cluster.close()
 
-    async def _align(self, key: str) -> None:
+    async def _reconcile(self, key: str) -> None:
         trigger = self._wanted.get(key) if self.lease.held else None
         basis = trigger and (trigger.metadata.uid, trigger.spec, self.lease.term)
         if (running := self._running.get(key)) and running.basis != basis:
@@ -131,7 +131,7 @@ class _Watches(TriggerKind[KubernetesWatchTrigger]):
         if trigger and key not in self._running:
             follower = self._follower(trigger)
             task = asyncio.create_task(follower.run(), name=key)
-            self._running[key] = _Running(follower, task, basis, time.monotonic() + _PATIENCE)
+            self._running[key] = _Running(follower, task, basis, time.monotonic() + _START_TIMEOUT)
 
     def _follower(self, trigger: KubernetesWatchTrigger) -> "Follower":
         # An installation with no watches loads no client.
@@ -139,7 +139,7 @@ class _Watches(TriggerKind[KubernetesWatchTrigger]):
         from fissile.triggers.kubewatcher.follower import Follower
 
         self._cluster = self._cluster or Cluster(self._settings)
-        own = ledger.Ledger(self._bus, trigger, self.lease)
+        own = store.WatchStore(self._bus, trigger, self.lease)
         return Follower(trigger, self._cluster, own, self.wake.set)
 
     def _report(self, key: str) -> None:

@@ -1,4 +1,4 @@
-"""Sets what the cluster says against the ledger, and records the difference with its events."""
+"""Compares the cluster with the store, and records the difference with its events."""
 
 import asyncio
 import json
@@ -7,12 +7,12 @@ from collections.abc import Awaitable, Iterable
 from datetime import datetime
 from itertools import islice
 
-from fissile.bus.resources.filters import FieldPath
-from fissile.bus.resources.watch_trigger import KubernetesWatchTriggerSpec
 from fissile.kube.kinds import Object
 from fissile.kube.watch import Change
-from fissile.triggers.kubewatcher.ledger import EVENT_TYPE, Ledger, Seen
+from fissile.model.resources.filters import FieldPath
+from fissile.model.resources.watch_trigger import KubernetesWatchTriggerSpec
 from fissile.triggers.kubewatcher.scope import Scope, name_of, version_of
+from fissile.triggers.kubewatcher.store import EVENT_TYPE, Seen, WatchStore
 
 FORMER_VALUE = "X-Kubernetes-Former-Value"
 # It travels as a header.
@@ -22,66 +22,66 @@ _AT_ONCE = 64
 
 
 class Differences:
-    def __init__(self, spec: KubernetesWatchTriggerSpec, scope: Scope, ledger: Ledger) -> None:
+    def __init__(self, spec: KubernetesWatchTriggerSpec, scope: Scope, store: WatchStore) -> None:
         self._types = spec.event_types
         self._field = FieldPath.parse(spec.changed) if spec.changed else None
         self._scope = scope
-        self._ledger = ledger
+        self._store = store
 
     async def watched(self, changes: Iterable[Change]) -> None:
         by_name = defaultdict(list)
         for change in changes:
             if change.type != "BOOKMARK":
                 by_name[name_of(change.object)].append(change)
-        await _overlapping(self._in_turn(name, own) for name, own in by_name.items())
+        await _concurrently(self._in_order(name, own) for name, own in by_name.items())
 
     async def listed(self, bodies: Iterable[Object], version: int, since: datetime | None) -> None:
-        """An object that the ledger lacks is news only if it was created after `since`."""
-        await _overlapping(self._listed(body, version, since) for body in bodies)
+        """An object that the store lacks is reported only if it was created after `since`."""
+        await _concurrently(self._listed(body, version, since) for body in bodies)
 
     async def unlisted(self, names: Iterable[str], version: int) -> None:
-        await _overlapping(self._vanished(name, version) for name in names)
+        await _concurrently(self._deleted(name, version) for name in names)
 
-    async def _in_turn(self, name: str, changes: list[Change]) -> None:
-        ledger = self._ledger
+    async def _in_order(self, name: str, changes: list[Change]) -> None:
+        store = self._store
         for change in changes:
             body, version = change.object, version_of(change.object)
-            seen = ledger.present.get(name)
-            # The ledger is ahead of its checkpoint, so a resumed watch repeats a few changes.
-            if (last := seen or ledger.gone.get(name)) and version <= last.version:
+            seen = store.present.get(name)
+            # The store is ahead of its checkpoint, so a resumed watch repeats a few changes.
+            if (last := seen or store.gone.get(name)) and version <= last.version:
                 continue
             if change.type != "DELETED" and self._scope.selects(body):
                 event = await self._modified(seen, body) if seen else self._event("ADDED")
-                await ledger.record(name, body, version, event, gone=False)
+                await store.record(name, body, version, event, gone=False)
             elif seen:
-                await ledger.record(name, body, version, self._event("DELETED"), gone=True)
+                await store.record(name, body, version, self._event("DELETED"), gone=True)
 
     async def _listed(self, body: Object, list_version: int, since: datetime | None) -> None:
         name, version = name_of(body), version_of(body)
-        seen = self._ledger.present.get(name)
+        seen = self._store.present.get(name)
         if seen and seen.uid != body["metadata"].get("uid", ""):
-            await self._vanished(name, list_version)
+            await self._deleted(name, list_version)
             seen = None
         if seen is None:
-            is_news = since is None or _created_after(body, since)
-            event = self._event("ADDED") if is_news else {}
+            is_new = since is None or _created_after(body, since)
+            event = self._event("ADDED") if is_new else {}
         elif seen.version != version:
             event = await self._modified(seen, body)
         else:
             return
-        await self._ledger.record(name, body, version, event, gone=False)
+        await self._store.record(name, body, version, event, gone=False)
 
-    async def _vanished(self, name: str, version: int) -> None:
-        body = await self._ledger.body(self._ledger.present[name])
+    async def _deleted(self, name: str, version: int) -> None:
+        body = await self._store.body(self._store.present[name])
         # If it is the trigger that changed, nothing happened to the object.
         event = self._event("DELETED") if self._scope.selects(body) else {}
-        await self._ledger.record(name, body, version, event, gone=True)
+        await self._store.record(name, body, version, event, gone=True)
 
     async def _modified(self, seen: Seen, body: Object) -> dict[str, str]:
         event = self._event("MODIFIED")
         if not event or self._field is None:
             return event
-        former = _canonical(self._field.find(await self._ledger.body(seen)))
+        former = _canonical(self._field.find(await self._store.body(seen)))
         if former == _canonical(self._field.find(body)):
             return {}
         if len(former) > LARGEST_FORMER_VALUE:
@@ -108,7 +108,7 @@ def _created_after(body: Object, moment: datetime) -> bool:
     return bool(created) and datetime.fromisoformat(created) > moment
 
 
-async def _overlapping(work: Iterable[Awaitable[None]]) -> None:
+async def _concurrently(work: Iterable[Awaitable[None]]) -> None:
     """Some at a time. A failure is raised once the others have ended, so no write outlives it."""
     waiting = iter(work)
     while some := list(islice(waiting, _AT_ONCE)):

@@ -1,11 +1,11 @@
-"""The objects that a trigger selects, and how they are named and dated."""
+"""The objects that a trigger selects, and how they are named and versioned."""
 
-from fissile.bus.errors import Invalid
-from fissile.bus.names import token
-from fissile.bus.resources.filters import FieldPath
-from fissile.bus.resources.selectors import parse_fields, parse_labels
 from fissile.kube.client import Selection
 from fissile.kube.kinds import Kind, Object
+from fissile.model.errors import Invalid
+from fissile.model.names import token
+from fissile.model.resources.filters import FieldPath
+from fissile.model.resources.selectors import parse_fields, parse_labels
 
 # The selectable fields of built-in kinds that are not simply the text at their own path: where
 # each is looked for, and what it is when the object leaves it out.
@@ -58,10 +58,10 @@ def name_of(body: Object) -> str:
 
 
 def version_of(body: Object) -> int:
-    return ordinal(body["metadata"].get("resourceVersion", ""))
+    return parse_version(body["metadata"].get("resourceVersion", ""))
 
 
-def ordinal(version: str) -> int:
+def parse_version(version: str) -> int:
     if not version.isdecimal():
         raise Invalid("this kind cannot be watched: its API gives no ordered resource versions")
     return int(version)

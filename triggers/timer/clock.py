@@ -6,10 +6,13 @@ import itertools
 import math
 import time
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 # The event loop's clock ignores a jump of the wall clock, and stands still during a suspend.
 _LONGEST_NAP = 1.0
+
+# A step back of the wall clock that is larger than this is a jump.
+JUMP = timedelta(seconds=5)
 
 END = datetime.max.replace(tzinfo=UTC)
 
@@ -41,9 +44,12 @@ class Alarms:
         self._ring(END)
 
     async def run(self) -> None:
+        last = now()
         while True:
             self._earlier.clear()
-            self._ring(now())
+            # After a jump back, each sleeper has to look at the clock again.
+            self._ring(END if now() < last - JUMP else now())
+            last = now()
             if len(self._alarms) > 2 * self._sleepers:
                 self._alarms = sorted(each for each in self._alarms if not each[2].cancelled())
             left = (self._alarms[0][0] - now()).total_seconds() if self._alarms else math.inf

@@ -1,4 +1,4 @@
-"""The timer: declares a lane for each time trigger, and keeps a ticker going for it."""
+"""The timer: keeps a lane and a ticker for each time trigger, and releases what was delayed."""
 
 import asyncio
 import logging
@@ -6,16 +6,17 @@ import logging
 from pydantic import BaseModel
 
 from fissile.bus.bus import Bus
-from fissile.bus.errors import Full
 from fissile.bus.events.base import Done
 from fissile.bus.events.timers import TimerRunRequested
-from fissile.bus.plans import Lane
-from fissile.bus.resources.time_trigger import TimeTrigger
-from fissile.bus.tasks import stop, stop_all, together
-from fissile.bus.topics import Topics
+from fissile.model.errors import Full
+from fissile.model.plans import Lane
+from fissile.model.resources.time_trigger import TimeTrigger
+from fissile.service.tasks import stop, stop_all, together
+from fissile.storage.topics import Topics
 from fissile.triggers.lanes import Reconciler, TriggerKind
 from fissile.triggers.timer import clock
 from fissile.triggers.timer.marks import Marks
+from fissile.triggers.timer.releaser import Releaser
 from fissile.triggers.timer.ticker import Ticker
 from fissile.triggers.timer.ticks import Ticks, timer_lane
 
@@ -35,7 +36,13 @@ async def run(settings: Settings, bus: Bus) -> None:
     timers = _Timers(bus, alarms)
     try:
         await bus.answer(TimerRunRequested, timers.run_now)
-        await together({"timer.alarms": alarms.run(), "timer": timers.reconciler.run("timer")})
+        await together(
+            {
+                "timer.alarms": alarms.run(),
+                "timer.schedule": Releaser(bus).run(),
+                "timer": timers.reconciler.run("timer"),
+            }
+        )
     finally:
         bus.on_reconnect.discard(alarms.ring_all)
         await timers.close()
@@ -54,7 +61,7 @@ class _Timers(TriggerKind[TimeTrigger]):
         self._alarms = alarms
         self._topics = Topics(bus)
         self._marks = Marks(bus)
-        self._tickers: dict[str, tuple[TimeTrigger, asyncio.Task[None]]] = {}
+        self._tickers: dict[str, tuple[TimeTrigger, asyncio.Task[None], Ticker]] = {}
 
     async def lanes(self, trigger: TimeTrigger) -> list[Lane]:
         for output in trigger.spec.outputs.values():
@@ -68,9 +75,18 @@ class _Timers(TriggerKind[TimeTrigger]):
         # A pause has to be on record, or the resumed timer would catch up on it.
         await self._marks.since(trigger)
         if not trigger.spec.paused:
-            ticker = Ticker(self._bus, self._alarms, trigger)
+            ticker = Ticker(self._bus, self._alarms, trigger, lambda: self._recheck(trigger))
             task = asyncio.create_task(self._tick(ticker, trigger), name=trigger.key)
-            self._tickers[trigger.key] = (trigger, task)
+            self._tickers[trigger.key] = (trigger, task, ticker)
+
+    def problem(self, trigger: TimeTrigger) -> tuple[str, str] | None:
+        ticking = self._tickers.get(trigger.key)
+        if not (ticking and (until := ticking[2].ahead_until)):
+            return None
+        return "ClockWentBack", (
+            f"the clock has gone back, and no tick is made twice, so there is none until after "
+            f"{until:%Y-%m-%dT%H:%M:%SZ}; to start from now, delete the timer and create it again"
+        )
 
     async def ended(self, key: str) -> None:
         await self._stop(key)
@@ -92,7 +108,7 @@ class _Timers(TriggerKind[TimeTrigger]):
         return done
 
     async def close(self) -> None:
-        await stop_all([task for _, task in self._tickers.values()])
+        await stop_all([task for _, task, _ in self._tickers.values()])
 
     async def _tick(self, ticker: Ticker, timer: TimeTrigger) -> None:
         try:
@@ -102,12 +118,15 @@ class _Timers(TriggerKind[TimeTrigger]):
             log.exception("%s stopped, and starts again in %d s", timer.key, _RESTART_AFTER)
             await asyncio.sleep(_RESTART_AFTER)
         # The change that ended it may have been undone before the reconciler saw it.
+        self._recheck(timer)
+
+    def _recheck(self, timer: TimeTrigger) -> None:
         self.reconciler.recheck(lambda other: other.key == timer.key)
 
     def _is_ticking(self, timer: TimeTrigger) -> bool:
         if timer.key not in self._tickers:
             return False
-        old, task = self._tickers[timer.key]
+        old, task, _ = self._tickers[timer.key]
         return (old.metadata.uid, old.spec) == (timer.metadata.uid, timer.spec) and not task.done()
 
     async def _stop(self, key: str) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal
 
-from fissile.bus.resources.cron import Schedule
+from fissile.model.resources.cron import Schedule
 
 # A timer that is later than this has been down. Anything less is a busy machine.
 DOWNTIME = timedelta(seconds=2)

@@ -6,11 +6,11 @@ It moves when the schedule changes, when the timer is resumed, and when ticks ar
 from datetime import UTC, datetime
 
 from fissile.bus.bus import Bus
-from fissile.bus.errors import Conflict
-from fissile.bus.names import token
-from fissile.bus.post import Post
-from fissile.bus.record import Record
-from fissile.bus.resources.time_trigger import TimeTrigger
+from fissile.model.errors import Conflict
+from fissile.model.names import token
+from fissile.model.record import Record
+from fissile.model.resources.time_trigger import TimeTrigger
+from fissile.storage.envelope_store import EnvelopeStore
 
 
 class Mark(Record):
@@ -31,7 +31,7 @@ class Marks:
     def __init__(self, bus: Bus) -> None:
         self._plans = bus.plans
         self._resources = bus.resources
-        self._post = Post(bus)
+        self._envelopes = EnvelopeStore(bus)
 
     async def since(self, timer: TimeTrigger) -> datetime | None:
         """Sets the mark if the schedule is new. None if `timer` is no longer what is stored."""
@@ -40,7 +40,7 @@ class Marks:
         while True:
             # In this order, a mark for a later schedule is never written over.
             mark, version = await self._plans.entry(key, Mark)
-            stored = await self._post.fetch(self._resources.stream, selector)
+            stored = await self._envelopes.fetch(self._resources.stream, selector)
             if stored is None or not stored.data:
                 return None
             current = TimeTrigger.model_validate_json(stored.data)

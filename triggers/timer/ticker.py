@@ -4,12 +4,14 @@ import asyncio
 import itertools
 import logging
 import time
+from collections.abc import Callable
 from datetime import datetime, timedelta
 
 from fissile.bus.bus import Bus
-from fissile.bus.errors import Conflict, FissileError, Unavailable
-from fissile.bus.lanes.consumers import Lanes
-from fissile.bus.resources.time_trigger import TimeTrigger
+from fissile.model.errors import Conflict, FissileError, Unavailable
+from fissile.model.resources.time_trigger import TimeTrigger
+from fissile.service.backoff import Backoff
+from fissile.storage.lanes.consumers import Lanes
 from fissile.triggers.timer import clock
 from fissile.triggers.timer.decisions import Calendar
 from fissile.triggers.timer.marks import Marks
@@ -21,13 +23,19 @@ log = logging.getLogger(__name__)
 _SUSPECT = timedelta(seconds=0.5)
 # How long `overlap: skip` waits for an acknowledgement that may be on its way.
 ACKNOWLEDGEMENT_GRACE = 0.25
-_FIRST_RETRY = timedelta(seconds=0.05)
-_LONGEST_RETRY = timedelta(seconds=5)
+
+_FIRST_RETRY = 0.05
 
 
 class Ticker:
-    def __init__(self, bus: Bus, alarms: clock.Alarms, timer: TimeTrigger) -> None:
+    def __init__(
+        self, bus: Bus, alarms: clock.Alarms, timer: TimeTrigger, on_ahead: Callable[[], object]
+    ) -> None:
+        """`on_ahead` is called when `ahead_until` changes."""
         spec = timer.spec
+        # Set while the clock is behind a tick that was made already. None is made until then.
+        self.ahead_until: datetime | None = None
+        self._on_ahead = on_ahead
         self._timer = timer
         self._alarms = alarms
         self._calendar = Calendar(
@@ -43,17 +51,17 @@ class Ticker:
 
     async def run(self) -> None:
         """Returns when the stored timer turns out to have changed."""
-        pause = _FIRST_RETRY
+        backoff = Backoff(first=_FIRST_RETRY)
         while True:
             before = self._done_until
             try:
                 return await self._follow_schedule()
             except FissileError as error:
-                pause = _FIRST_RETRY if self._done_until > before else pause
-                if pause == _FIRST_RETRY and not isinstance(error, Unavailable | Conflict):
+                if self._done_until > before:
+                    backoff.reset()
+                if not backoff.failures and not isinstance(error, Unavailable | Conflict):
                     log.warning("cannot store a tick of %s: %s", self._timer.key, error)
-            await self._alarms.sleep_until(clock.now() + pause)
-            pause = min(pause * 2, _LONGEST_RETRY)
+            await self._alarms.sleep_until(clock.now() + timedelta(seconds=backoff.next()))
 
     async def _follow_schedule(self) -> None:
         if not await self._refresh():
@@ -61,11 +69,19 @@ class Ticker:
         while True:
             tick = self._calendar.next_after(self._done_until) or clock.END
             while clock.now() < tick:
-                await self._alarms.sleep_until(tick)
+                self._note_if_ahead()
+                await self._alarms.sleep_until(self.ahead_until or tick)
+            self._note_if_ahead()
             unsure = clock.now() - tick > _SUSPECT or self._timer.spec.overlap == "skip"
             if unsure and not await self._refresh():
                 return
             await self._make_ticks(clock.now())
+
+    def _note_if_ahead(self) -> None:
+        until = self._done_until if self._done_until - clock.now() > clock.JUMP else None
+        if until != self.ahead_until:
+            self.ahead_until = until
+            self._on_ahead()
 
     async def _refresh(self) -> bool:
         since = await self._marks.since(self._timer)

@@ -5,15 +5,15 @@ from datetime import UTC, datetime
 
 from fissile.bus import layout
 from fissile.bus.bus import Bus
-from fissile.bus.envelope import Envelope
-from fissile.bus.errors import Conflict
 from fissile.bus.events.timers import TimerFired
 from fissile.bus.kv import EXPECTED
-from fissile.bus.lanes.consumers import consumer_name
-from fissile.bus.names import token
-from fissile.bus.plans import Lane, Source
-from fissile.bus.post import Post
-from fissile.bus.resources.time_trigger import TimeTrigger
+from fissile.model.envelope import Envelope
+from fissile.model.errors import Conflict
+from fissile.model.names import token
+from fissile.model.plans import Lane, Source
+from fissile.model.resources.time_trigger import TimeTrigger
+from fissile.storage.envelope_store import EnvelopeStore
+from fissile.storage.lanes.consumers import consumer_name
 from fissile.triggers.delivery import plain_lane
 
 # The last scheduled time, which a tick made by hand passes on. Functions never see it.
@@ -43,10 +43,12 @@ class Ticks:
     def __init__(self, bus: Bus, lane: Lane) -> None:
         self._bus = bus
         self._lane = lane
-        self._post = Post(bus)
+        self._envelopes = EnvelopeStore(bus)
 
     async def checkpoint(self) -> Checkpoint:
-        last = await self._post.fetch(layout.TICKS, {"last_by_subj": self._lane.source.subject})
+        last = await self._envelopes.fetch(
+            layout.TICKS, {"last_by_subj": self._lane.source.subject}
+        )
         if last is None:
             return Checkpoint()
         return Checkpoint(last.sequence, datetime.fromisoformat(last.headers[_REACHED]))
@@ -80,7 +82,7 @@ class Ticks:
             "X-Fission-Timer-Name": lane.trigger,
             "X-Fission-Timer-Scheduled": scheduled.strftime("%Y-%m-%dT%H:%M:%SZ"),
         }
-        headers = Envelope(headers=shown, id=tick_id).pack(subject, self._bus.seal)
+        headers = Envelope(headers=shown, id=tick_id).pack(subject, self._bus.signer)
         headers |= {_REACHED: reached.isoformat(), EXPECTED: str(last.sequence)}
         receipt = await self._bus.writer.stored(subject, headers, b"")
         if receipt.duplicate:

@@ -2,9 +2,9 @@
 
 import hmac
 
-from fissile.bus import plugins
 from fissile.components.controller.access.grants import Authorizer, Grant
 from fissile.components.controller.access.tokens import Tokens
+from fissile.service import entry_points
 
 _ADMIN = Grant("admin", "admin")
 
@@ -24,5 +24,7 @@ class BuiltIn:
 def choose_authorizer(name: str, built_in: Authorizer) -> Authorizer:
     if not name:
         return built_in
-    chosen: Authorizer = plugins.load("fissile.authorizers", name, "FISSILE_AUTHORIZER")(built_in)
+    chosen: Authorizer = entry_points.load("fissile.authorizers", name, "FISSILE_AUTHORIZER")(
+        built_in
+    )
     return chosen

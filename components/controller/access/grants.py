@@ -3,20 +3,21 @@
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from fissile.bus.errors import Forbidden
-from fissile.bus.names import topic_matches
+from fissile.model.errors import Forbidden
+from fissile.model.names import topic_matches
 
-Access = Literal["none", "read", "publish", "write", "admin"]
+Access = Literal["none", "read", "publish", "tools", "write", "admin"]
 # "any" is what every valid token may do.
-Action = Literal["any", "read", "publish", "write", "admin"]
+Action = Literal["any", "read", "publish", "tools", "write", "admin"]
 Scope = Literal["namespace", "topic", "installation", "shared"]
 
 _ACTIONS: dict[Access, tuple[Action, ...]] = {
     "none": (),
     "read": ("any", "read"),
     "publish": ("any", "publish"),
-    "write": ("any", "read", "publish", "write"),
-    "admin": ("any", "read", "publish", "write", "admin"),
+    "tools": ("any", "tools"),
+    "write": ("any", "read", "publish", "tools", "write"),
+    "admin": ("any", "read", "publish", "tools", "write", "admin"),
 }
 
 

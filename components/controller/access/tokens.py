@@ -7,10 +7,10 @@ import secrets
 import time
 
 from fissile.bus.bus import Bus
-from fissile.bus.errors import Conflict, NotFound
 from fissile.bus.kv import Bucket
-from fissile.bus.record import Record
 from fissile.components.controller.access.grants import Access, Grant
+from fissile.model.errors import Conflict, NotFound
+from fissile.model.record import Record
 
 # The prefix lets a scanner for leaked secrets recognise one.
 _TOKEN = re.compile(r"fissile_([-_a-z0-9]{1,63})_[0-9a-f]{48}")

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from fissile.bus.errors import FissileError
-from fissile.bus.resources.base import Resource
+from fissile.model.errors import Conflict, FissileError
+from fissile.model.resources.base import Resource
 
 Mode = Literal["apply", "create", "replace", "patch"]
 Result = Literal["created", "updated", "unchanged", "deleted", "absent"]
@@ -21,6 +21,8 @@ class Write:
     mode: Mode = "apply"
     # What the user calls a single file of code.
     filename: str = ""
+    # Even if it drops pending events.
+    force: bool = False
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,14 @@ class Verdict:
     # All that is to be stored, in an order that leaves no reference dangling.
     steps: list[Change]
     warnings: list[str] = field(default_factory=list)
+
+
+class EventsPending(Conflict):
+    """A change would drop or break pending events, and has not been forced."""
+
+    def __init__(self, finding: str, fix: str) -> None:
+        super().__init__(f"{finding}; {fix}")
+        self.finding = finding
 
 
 class Refusal(Exception):

@@ -3,41 +3,56 @@
 import asyncio
 import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from fissile.bus.archives import Archives
-from fissile.bus.errors import Invalid, NotFound
-from fissile.bus.resources.archive import Archive
-from fissile.bus.resources.environment import Environment
-from fissile.bus.resources.function import Function
-from fissile.bus.resources.package import Package
-from fissile.bus.resources.problems import InvalidResource, Problem
+from fissile.components.controller.admission import dependencies
 from fissile.components.controller.admission.changes import Change, blaming
-from fissile.components.controller.admission.compiler import find_flaws
+from fissile.components.controller.admission.compiler import Compilers
+from fissile.components.controller.admission.syntax import Code, find_error
 from fissile.components.controller.catalog import Draft
 from fissile.components.controller.planning.revisions import entrypoint_of
-from fissile.fetcher.archives import check_archive, read_member
-from fissile.fetcher.formats import is_archive
-from fissile.fetcher.mending import LARGEST_MENDED, mend
+from fissile.components.controller.planning.updates import skips_check
+from fissile.fetcher.archives import check_archive
+from fissile.model.errors import Invalid, NotFound
+from fissile.model.resources.archive import Archive
+from fissile.model.resources.environment import Environment
+from fissile.model.resources.function import Function
+from fissile.model.resources.package import Package
+from fissile.model.resources.problems import InvalidResource, Problem
+from fissile.storage.archives import Archives
+
+_TIME_LIMIT = 20
+_DEFAULT_BUILDS = ("", "build")
 
 
 @dataclass
-class _Deployment:
-    """A Python package, and the modules that functions are about to enter it by."""
+class _Entered:
+    """A package, and the entry points that functions are about to enter it by."""
 
     package: Package
     change: Change
-    modules: set[str] = field(default_factory=set)
+    environment: Environment
+    entrypoints: set[str] = field(default_factory=set)
+
+    @property
+    def is_source(self) -> bool:
+        return self.package.status.build_status != "none"
+
+    @property
+    def archive(self) -> Archive | None:
+        return self.package.spec.source if self.is_source else self.package.spec.deployment
 
 
 class CodeCheck:
     """For one request. Run again, it looks only at what it has not seen."""
 
-    def __init__(self, archives: Archives, dry_run: bool) -> None:
+    def __init__(self, archives: Archives, dry_run: bool, compiles: bool) -> None:
         self.warnings: list[str] = []
         self._archives = archives
         self._dry_run = dry_run
+        self._compiles = compiles
         self._seen: set[object] = set()
 
     async def run(self, steps: list[Change], draft: Draft) -> None:
@@ -46,14 +61,21 @@ class CodeCheck:
                 if self._is_new(archive.literal or archive.url):
                     with blaming(change.item):
                         await self._check_archive(change, name, archive)
-        files: list[tuple[Change, str, bytes]] = []
-        for deployment in _deployments(steps, draft):
-            if self._is_new((deployment.package.status.archive, *sorted(deployment.modules))):
-                with blaming(deployment.change.item):
-                    found = await self._entry_files(deployment)
-                files += [(deployment.change, name, text) for name, text in found.items()]
-        if files:
-            await self._compile(files)
+            with blaming(change.item):
+                self.warnings += await self._check_needs(change.new, draft)
+        async with Compilers() as compilers:
+            for it in _entered(steps, draft) if self._compiles else ():
+                if self._is_new((it.archive, it.environment.key, *sorted(it.entrypoints))):
+                    with blaming(it.change.item):
+                        await self._check_code(it, compilers, draft.on_kubernetes)
+
+    async def _check_needs(self, new: object, draft: Draft) -> list[str]:
+        if isinstance(new, Function) and new.spec.files and not self._dry_run:
+            if self._is_new(new.spec.files):
+                return await dependencies.store_files(new, self._archives)
+        elif isinstance(new, Environment) and not draft.on_kubernetes and self._is_new(new.key):
+            return await dependencies.image_warnings(new)
+        return []
 
     def _is_new(self, thing: object) -> bool:
         new = thing not in self._seen
@@ -73,30 +95,39 @@ class CodeCheck:
         except Invalid as error:
             raise InvalidResource(subject, [Problem(("spec", name), str(error))]) from error
 
-    async def _entry_files(self, deployment: _Deployment) -> dict[str, bytes]:
-        package, change = deployment.package, deployment.change
-        assert package.spec.deployment is not None
+    async def _check_code(
+        self, entered: _Entered, compilers: Compilers, on_kubernetes: bool
+    ) -> None:
+        package, archive, spec = entered.package, entered.archive, entered.environment.spec
+        subject = f"package {package.name!r}"
         with tempfile.TemporaryDirectory(prefix="fissile-check-") as folder:
             path = Path(folder, "archive")
-            if package.spec.deployment.literal:
-                await asyncio.to_thread(path.write_bytes, package.spec.deployment.literal_bytes)
-            else:
-                try:
-                    await self._archives.download(package.status.archive, path)
-                except NotFound:
-                    return {}
-            lone_name = change.filename or package.status.filename or f"package {package.name!r}"
-            return await asyncio.to_thread(_read_entries, path, lone_name, deployment.modules)
+            if archive is None or not await self._fetch(entered, archive, path):
+                return
+            name = entered.change.filename or package.status.filename or subject
+            code = Code(path, name, entered.is_source, spec, on_kubernetes, entered.entrypoints)
+            try:
+                async with asyncio.timeout(_TIME_LIMIT):
+                    error = await find_error(code, compilers)
+            except (OSError, EOFError):
+                await compilers.stop()
+                self.warnings.append(f"{subject} could not be compiled in time, so not checked")
+                return
+            if error:
+                raise Invalid(error)
+            if spec.is_python and not entered.is_source:
+                check = dependencies.deployment_warnings
+                self.warnings += await asyncio.to_thread(check, path, code.entries, spec.language)
 
-    async def _compile(self, files: list[tuple[Change, str, bytes]]) -> None:
-        flaws = await find_flaws([text for _, _, text in files])
-        for (change, name, _), flaw in zip(files, flaws, strict=False):
-            if flaw:
-                with blaming(change.item):
-                    raise Invalid(flaw.describe(name))
-        self.warnings += [
-            f"{name} could not be compiled in time" for _, name, _ in files[len(flaws) :]
-        ]
+    async def _fetch(self, entered: _Entered, archive: Archive, path: Path) -> bool:
+        if archive.literal:
+            await asyncio.to_thread(path.write_bytes, archive.literal_bytes)
+            return True
+        if digest := archive.stored_digest if entered.is_source else entered.package.status.archive:
+            with suppress(NotFound):
+                await self._archives.download(digest, path)
+                return True
+        return False
 
 
 def _new_archives(change: Change) -> Iterator[tuple[str, Archive]]:
@@ -110,36 +141,44 @@ def _new_archives(change: Change) -> Iterator[tuple[str, Archive]]:
                 yield name, archive
 
 
-def _deployments(steps: list[Change], draft: Draft) -> list[_Deployment]:
-    found: dict[str, _Deployment] = {}
+def _entered(steps: list[Change], draft: Draft) -> list[_Entered]:
+    found: dict[tuple[str, str], _Entered] = {}
 
     def add(change: Change, package: Package | None, function: Function | None) -> None:
-        # What a build made is the build's to check.
-        if package is None or package.status.build_status != "none" or not package.status.archive:
+        if package is None or (function and skips_check(function)):
             return
         name = (function or package).spec.environment.name
         environment = draft.get(Environment, package.namespace, name)
-        if (
-            environment
-            and environment.spec.language in ("python", "python-fastapi")
-            and not environment.spec.runtime.command
-            and not environment.spec.keep_archive
-        ):
-            deployment = found.setdefault(package.key, _Deployment(package, change))
+        if environment and _runs_as_written(package, environment):
+            entered = found.setdefault((package.key, name), _Entered(package, change, environment))
             if function:
-                module = entrypoint_of(function, environment).rpartition(".")[0]
-                deployment.modules.add(module or "main")
+                entered.entrypoints.add(entrypoint_of(function, environment))
 
     for change in steps:
         old, new = change.old, change.new
         if isinstance(new, Package):
-            if not isinstance(old, Package) or old.status.archive != new.status.archive:
-                for function in (None, *draft.users(new.key, Function)):
+            if not isinstance(old, Package) or _code(old) != _code(new):
+                for function in draft.users(new.key, Function) or (None,):
                     add(change, new, function)
         elif isinstance(new, Function) and _entry(old) != _entry(new):
             package = draft.get(Package, new.namespace, new.spec.package.package_ref.name)
             add(change, package, new)
     return list(found.values())
+
+
+def _runs_as_written(package: Package, environment: Environment) -> bool:
+    spec = environment.spec
+    # A build script may translate the files, or move them.
+    command = package.spec.build_command or spec.builder.command
+    return (
+        (spec.is_python or spec.language == "node")
+        and not (spec.runtime.command or spec.keep_archive)
+        and (package.status.build_status == "none" or command in _DEFAULT_BUILDS)
+    )
+
+
+def _code(package: Package) -> object:
+    return package.spec.source, package.status.archive
 
 
 def _entry(function: object) -> tuple[str, str, str] | None:
@@ -154,20 +193,3 @@ def _check_literal(content: bytes) -> None:
         file.write(content)
         file.flush()
         check_archive(Path(file.name))
-
-
-def _read_entries(path: Path, lone_name: str, modules: set[str]) -> dict[str, bytes]:
-    """By file name. A module that is not there is left for the runtime to report."""
-    if not is_archive(path):
-        fits = path.stat().st_size <= LARGEST_MENDED
-        return {lone_name: mend("", path.read_bytes())} if fits else {}
-    found = {}
-    for module in sorted(modules):
-        parts = module.split(".")
-        if not all(part.replace("-", "_").isidentifier() for part in parts):
-            continue
-        for name in ("/".join(parts) + ".py", "/".join(parts) + "/__init__.py"):
-            if (text := read_member(path, name)) is not None:
-                found[name] = text
-                break
-    return found

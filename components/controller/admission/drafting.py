@@ -6,14 +6,6 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 
-from fissile.bus.errors import Conflict, Invalid
-from fissile.bus.names import check_name, token
-from fissile.bus.resources.base import Resource, entry
-from fissile.bus.resources.configuration import Configuration
-from fissile.bus.resources.environment import Environment
-from fissile.bus.resources.function import Function, PackageRef
-from fissile.bus.resources.kinds import KINDS
-from fissile.bus.resources.package import Package
 from fissile.components.controller.admission import rules
 from fissile.components.controller.admission.changes import (
     Change,
@@ -28,6 +20,14 @@ from fissile.components.controller.catalog import Draft, Lookup
 from fissile.components.controller.planning import builds
 from fissile.components.controller.planning.canaries import starts_over
 from fissile.components.controller.store import next_version, not_found
+from fissile.model.errors import Conflict, Invalid
+from fissile.model.names import check_name, token
+from fissile.model.resources.base import Resource, entry
+from fissile.model.resources.configuration import Configuration
+from fissile.model.resources.environment import Environment
+from fissile.model.resources.function import Function, PackageRef
+from fissile.model.resources.kinds import KINDS
+from fissile.model.resources.package import Package
 
 # On a package that stands for the source written inside a function.
 OWNER = "fissile.io/function"
@@ -91,6 +91,7 @@ class _Drafting:
             if isinstance(resource, Function) and resource.spec.package.source:
                 resource, package = self._expand(resource)
             change = self._put(item, resource, write)
+            change.force = write.force
             if package:
                 self._put(item, package, replace(write, mode="apply"))
             return change

@@ -2,10 +2,12 @@
 
 from typing import Any
 
-from fissile.bus.resources.archive import Archive
-from fissile.bus.resources.model import Model
+from fissile.model.resources.archive import Archive
+from fissile.model.resources.model import Model
 
 _PAYLOADS = {"literal", "url", "oci"}
+# A mixture of two JSON Schemas is neither.
+_WHOLE = {"input_schema", "json_schema"}
 
 
 def patched(model: Model, patch: dict[str, Any]) -> dict[str, Any]:
@@ -24,6 +26,8 @@ def _merge(target: Any, patch: Any, model: object) -> Any:
         key, attribute = spellings.get(written.lower(), (written, ""))
         if value is None:
             merged.pop(key, None)
+        elif attribute in _WHOLE:
+            merged[key] = value
         else:
             merged[key] = _merge(merged.get(key), value, getattr(model, attribute, None))
     return merged

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from fissile.bus.errors import Conflict, Invalid, NotFound
-from fissile.bus.names import function_of, version_name
-from fissile.bus.resources.base import Resource
-from fissile.bus.resources.canary import CanaryConfig
-from fissile.bus.resources.function import Function
-from fissile.bus.resources.versions import FunctionAlias, FunctionVersion
 from fissile.components.controller.admission.changes import Change
 from fissile.components.controller.catalog import Draft, references_of, trigger_key
 from fissile.components.controller.planning import versions
 from fissile.components.controller.planning.canaries import split_of
+from fissile.model.errors import Conflict, Invalid, NotFound
+from fissile.model.names import function_of, version_name
+from fissile.model.resources.base import Resource
+from fissile.model.resources.canary import CanaryConfig
+from fissile.model.resources.function import Function
+from fissile.model.resources.versions import FunctionAlias, FunctionVersion
 
 # Leaves room in a version's name for `-v` and five digits.
 LONGEST_VERSIONED_NAME = 56

@@ -2,25 +2,39 @@
 
 from collections.abc import Iterator, Sequence
 
-from fissile.bus.errors import Conflict, Invalid
-from fissile.bus.lanes.bridges import adapters
-from fissile.bus.resources.base import Resource
-from fissile.bus.resources.canary import CanaryConfig
-from fissile.bus.resources.environment import Environment
-from fissile.bus.resources.function import Function
-from fissile.bus.resources.http_trigger import HTTPTrigger
-from fissile.bus.resources.message_queue_trigger import BROKER_TYPES, MessageQueueTrigger
-from fissile.bus.resources.package import Package
-from fissile.bus.resources.problems import InvalidResource, Problem
-from fissile.bus.resources.time_trigger import TimeTrigger
-from fissile.bus.resources.versions import FunctionAlias, FunctionVersion
-from fissile.bus.resources.watch_trigger import KubernetesWatchTrigger
 from fissile.components.controller.admission.changes import Change
 from fissile.components.controller.admission.releases import check_release
-from fissile.components.controller.catalog import Draft, links_of, route_link
-from fissile.components.controller.planning.revisions import hindrance_of, missing_configuration
-from fissile.components.controller.planning.routes import describe_rivalry, rivals_of, seniority
+from fissile.components.controller.catalog import (
+    Draft,
+    callees_of,
+    links_of,
+    references_of,
+    route_link,
+)
+from fissile.components.controller.planning import tools
+from fissile.components.controller.planning.revisions import blocker_of, missing_configuration
+from fissile.components.controller.planning.routes import (
+    conflicts_of,
+    describe_conflict,
+    why_keyless,
+)
 from fissile.components.controller.support import gaps_in
+from fissile.model.errors import Conflict, Invalid
+from fissile.model.resources.base import Resource
+from fissile.model.resources.canary import CanaryConfig
+from fissile.model.resources.configuration import Secret
+from fissile.model.resources.environment import Environment
+from fissile.model.resources.function import Function
+from fissile.model.resources.http_trigger import HTTPTrigger
+from fissile.model.resources.message_queue_trigger import BROKER_TYPES, MessageQueueTrigger
+from fissile.model.resources.package import Package
+from fissile.model.resources.problems import InvalidResource, Problem
+from fissile.model.resources.states import every_state
+from fissile.model.resources.trigger import Trigger, creation_order
+from fissile.model.resources.versions import FunctionAlias, FunctionVersion
+from fissile.model.resources.workflow import Workflow
+from fissile.model.resources.workflow_run import WorkflowRun
+from fissile.storage.lanes.bridges import adapters, missing_extra
 
 _MOST_NAMED = 5
 
@@ -42,21 +56,43 @@ def check(change: Change, draft: Draft) -> list[str]:
             warnings += _check_function(resource, draft, known)
         case Function() if missing := missing_configuration(resource, draft):
             warnings.append(missing.message)
+        case WorkflowRun() if change.old is None:
+            name = resource.spec.workflow_ref
+            _require(resource, "spec.workflowRef", Workflow, name, draft, known)
         case HTTPTrigger():
             _check_route(resource, change.old, draft)
+            warnings += _check_signature(resource, change.old, draft)
+        case Secret():
+            _check_signed_routes(resource, change.old, draft)
         case MessageQueueTrigger():
-            name = resource.spec.function_ref.name
-            _require(resource, "spec.functionref.name", Function, name, draft, known)
-            _check_broker(resource)
-    if isinstance(
-        resource, HTTPTrigger | TimeTrigger | MessageQueueTrigger | KubernetesWatchTrigger
-    ):
+            for kind, name in callees_of(resource.spec.function_ref):
+                _require(resource, "spec.functionref.name", kind, name, draft, known)
+            warnings += _check_broker(resource)
+    if isinstance(resource, Function):
+        warnings += _check_tool(resource, change.old, draft)
         warnings += [
-            f"function {name!r} does not exist; see `fissile fn create`"
-            for name in resource.spec.function_ref.names
-            if draft.get(Function, resource.namespace, name) is None
+            f"it may call function {name!r}, which does not exist; see `fissile fn list`"
+            for name in resource.spec.calls
+            if name != "*" and draft.get(Function, resource.namespace, name) is None
         ]
+    if isinstance(resource, Trigger | Workflow):
+        callees = (callee for it in references_of(resource) for callee in callees_of(it))
+        warnings += [
+            f"{kind.noun} {name!r} does not exist; see `fissile {kind.info().command} create`"
+            for kind, name in dict.fromkeys(callees)
+            if draft.get(kind, resource.namespace, name) is None
+        ]
+    if isinstance(resource, Workflow) and not resource.spec.function:
+        warnings += _check_tasks(resource, draft)
     return warnings
+
+
+def _check_tasks(graph: Workflow, draft: Draft) -> Iterator[str]:
+    for path, state in every_state(graph.spec.states):
+        if (task := state.function) and task.type != "workflow":
+            other = draft.get(Workflow, graph.namespace, task.name)
+            if other and other.spec.function and other.spec.function.name == task.name:
+                yield f"spec.states.{path}: {task.name!r} is a workflow; add `type: workflow`"
 
 
 def name_some(resources: Sequence[Resource]) -> str:
@@ -82,9 +118,9 @@ def _check_function(function: Function, draft: Draft, known: set[str]) -> Iterat
     _require(function, "spec.environment.name", Environment, spec.environment.name, draft, known)
     package = spec.package.package_ref.name
     _require(function, "spec.package.packageref.name", Package, package, draft, known)
-    hindrance = hindrance_of(function, draft)
-    if hindrance and hindrance.reason in ("NotSupported", "EnvironmentNotFound", "PackageNotFound"):
-        yield hindrance.message
+    blocker = blocker_of(function, draft)
+    if blocker and blocker.reason in ("NotSupported", "EnvironmentNotFound", "PackageNotFound"):
+        yield blocker.message
     if missing := missing_configuration(function, draft):
         yield missing.message
     if draft.on_kubernetes and spec.executor_type == "poolmgr":
@@ -96,8 +132,34 @@ def _check_function(function: Function, draft: Draft, known: set[str]) -> Iterat
         yield f"the entrypoint is ignored, because environment {environment.name!r} has version 1"
 
 
-def _check_broker(trigger: MessageQueueTrigger) -> None:
+def _check_tool(function: Function, old: Resource | None, draft: Draft) -> Iterator[str]:
+    tool = function.spec.tool
+    if tool is None:
+        return
+    others = tools.namesakes(function, draft)
+    if not (isinstance(old, Function) and old.spec.tool == tool):
+        if problem := tools.schema_problem(tool):
+            path = ("spec", "tool", "inputSchema")
+            raise InvalidResource(f"function {function.name!r}", [Problem(path, problem)])
+        for other in others:
+            if other.namespace == function.namespace:
+                raise Conflict(tools.describe_conflict(other))
+    if found := tools.why_not_offered(function, tool, draft):
+        yield found[1]
+    elif any(other.namespace != function.namespace for other in others):
+        yield (
+            f"another namespace has a tool {function.tool_name!r} too; a token that reaches both "
+            "gets the older one, unless its URL ends in ?namespace=NAME"
+        )
+    if tool.alias and not draft.get(FunctionAlias, function.namespace, tool.alias):
+        yield f"its tool calls the alias {tool.alias!r}, which does not exist; see `fissile alias`"
+
+
+def _check_broker(trigger: MessageQueueTrigger) -> Iterator[str]:
     broker = trigger.spec.outside
+    if broker and (missing := missing_extra(broker)):
+        yield missing
+    trigger.check_names_at_broker()
     if broker and broker not in BROKER_TYPES and broker not in adapters():
         raise Invalid(
             f"{trigger.noun} {trigger.name!r}: unsupported message queue type {broker!r}; leave "
@@ -111,10 +173,33 @@ def _check_route(trigger: HTTPTrigger, old: Resource | None, draft: Draft) -> No
         held = set(old.spec.all_methods)
     if held.issuperset(trigger.spec.all_methods):
         return
-    for rival in rivals_of(trigger, draft):
+    for other in conflicts_of(trigger, draft):
         # Of two new routes in one request, the later is to blame.
-        if old or not draft.touches(rival.key) or seniority(rival) < seniority(trigger):
-            raise Conflict(describe_rivalry(trigger, rival))
+        if old or not draft.touches(other.key) or creation_order(other) < creation_order(trigger):
+            raise Conflict(describe_conflict(trigger, other))
+
+
+def _check_signature(trigger: HTTPTrigger, old: Resource | None, draft: Draft) -> Iterator[str]:
+    signature = trigger.spec.signature
+    if signature is None:
+        return
+    if problem := why_keyless(trigger, draft):
+        if not (isinstance(old, HTTPTrigger) and old.spec.signature == signature):
+            subject = f"{trigger.noun} {trigger.name!r}"
+            raise InvalidResource(subject, [Problem(("spec", "signature"), problem)])
+        yield problem
+    elif secret := draft.get(Secret, trigger.namespace, signature.secret):
+        for name in sorted(set(signature.keys) - set(secret.data)):
+            yield f"secret {secret.name!r} has no entry {name!r}, so only the other keys count"
+
+
+def _check_signed_routes(secret: Secret, old: Resource | None, draft: Draft) -> None:
+    """A change to a secret must leave a key to each route that had one."""
+    before = Draft(draft)
+    before.set(secret.key, old)
+    for route in draft.users(secret.key, HTTPTrigger):
+        if (problem := why_keyless(route, draft)) and not why_keyless(route, before):
+            raise Conflict(f"{route.noun} {route.name!r} would refuse every request: {problem}")
 
 
 def _check_deletion(change: Change, draft: Draft) -> Iterator[str]:

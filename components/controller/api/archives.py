@@ -1,17 +1,23 @@
 """Archives, streamed in and out."""
 
+import asyncio
+import tempfile
 from collections.abc import AsyncIterator
 from contextlib import aclosing
+from pathlib import Path
 
 from aiohttp import BodyPartReader, web
 
-from fissile.bus.archives import StoredArchive, archive_url
-from fissile.bus.errors import Conflict, Invalid, NotFound
-from fissile.bus.resources.base import Resource
 from fissile.components.controller.admission.rules import name_some
 from fissile.components.controller.api.endpoint import BYTES, Call, Endpoint, Query, Shape, scoped
 from fissile.components.controller.catalog import archive_link
-from fissile.fetcher.archives import check_archive
+from fissile.fetcher import layers
+from fissile.fetcher.archives import check_archive, remove
+from fissile.fetcher.worker import pack_async, unpack_async
+from fissile.model.errors import Conflict, Invalid, NotFound
+from fissile.model.resources.base import Resource
+from fissile.service.zip_writer import chunks_of
+from fissile.storage.archives import StoredArchive, archive_url
 
 _OLD_PATH = "/proxy/storage/v1/archive"
 _FORM_FIELD = "uploadfile"
@@ -41,10 +47,32 @@ async def send_archive(call: Call, digest: str) -> web.StreamResponse:
     return stream
 
 
+async def send_code(call: Call, digest: str) -> web.StreamResponse:
+    """What runs, as one archive: with the dependency layer's packages beside the source."""
+    archives = call.services.archives
+    await _find(call, digest)
+    if not (layer := await archives.layer_of(digest)):
+        return await send_archive(call, digest)
+    folder = Path(tempfile.mkdtemp(prefix="fissile-download-"))
+    try:
+        for each in (digest, layer):
+            await archives.download(each, folder / "archive")
+            await unpack_async(folder / "archive", folder / each)
+        code, whole = folder / digest / layers.CODE, folder / "whole"
+        await asyncio.to_thread(layers.combine, code, folder / layer, whole)
+        await pack_async(whole, archive := folder / "archive")
+        stream = await call.begin(BYTES, {"Content-Length": str(archive.stat().st_size)})
+        for chunk in chunks_of(archive):
+            await stream.write(chunk)
+        return stream
+    finally:
+        await asyncio.shield(asyncio.to_thread(remove, folder))
+
+
 async def upload(call: Call, query: Uploading) -> ArchiveInfo:
     archives = call.services.archives
     if call.request.content_type == "multipart/form-data":
-        chunks = _form_file(call.request)
+        chunks = form_file(call.request)
     else:
         chunks = call.chunks(archives.size_limit, "an archive")
     expected = query.checksum.lower().removeprefix("sha256:") or None
@@ -74,7 +102,14 @@ async def delete(call: Call, query: Query) -> None:
         await store.sync()
         if users := store.catalog.users(archive_link(digest), Resource):
             raise Conflict(f"the archive is used by {name_some(users)}; delete that first")
-        await call.services.archives.delete(digest)
+        archives = call.services.archives
+        for other in await archives.list():
+            users = store.catalog.users(archive_link(other.digest), Resource)
+            if users and await archives.layer_of(other.digest) == digest:
+                raise Conflict(
+                    f"it holds the dependencies of {name_some(users)}; delete that first"
+                )
+        await archives.delete(digest)
 
 
 def _digest(call: Call, query: Query) -> str:
@@ -92,7 +127,7 @@ def _describe(stored: StoredArchive) -> ArchiveInfo:
     return ArchiveInfo(id=digest, url=archive_url(digest), size=stored.size, modified=stored.time)
 
 
-async def _form_file(request: web.Request) -> AsyncIterator[bytes]:
+async def form_file(request: web.Request) -> AsyncIterator[bytes]:
     try:
         async for part in await request.multipart():
             if isinstance(part, BodyPartReader) and part.name == _FORM_FIELD:

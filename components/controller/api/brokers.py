@@ -9,9 +9,12 @@ import orjson
 from aiohttp import web
 from pydantic import Field
 
-from fissile.bus.errors import Conflict, Invalid, TooLarge, Unavailable
-from fissile.bus.events.brokers import LARGEST_ERRAND, BrokerEvent, ErrandProgress, ErrandRequested
-from fissile.bus.resources.message_queue_trigger import MessageQueueTrigger
+from fissile.bus.events.brokers import (
+    MAX_REQUEST_BYTES,
+    BrokerEvent,
+    BrokerRequestProgress,
+    ErrandRequested,
+)
 from fissile.components.controller.api.endpoint import (
     BYTES,
     NDJSON,
@@ -25,7 +28,10 @@ from fissile.components.controller.api.endpoint import (
     content,
     scoped,
 )
+from fissile.components.controller.api.lines import LineSplitter
 from fissile.components.controller.api.publishing import Publishing, envelope_of
+from fissile.model.errors import Conflict, Invalid, TooLarge, Unavailable
+from fissile.model.resources.message_queue_trigger import MessageQueueTrigger
 
 _ASK_EVERY = 0.05
 
@@ -51,13 +57,12 @@ class Sent(Shape):
 
 async def publish(call: Call, query: PublishingThere) -> Sent:
     template = envelope_of(call, query)
-    body = await call.read(LARGEST_ERRAND, "what is published through a trigger")
+    body = await call.read(MAX_REQUEST_BYTES, "what is published through a trigger")
     events = [BrokerEvent(body=body, id=query.id, key=query.key, headers=template.headers)]
     if query.lines:
         events = [
             events[0].model_copy(update={"body": line, "id": query.id and f"{query.id}-{number}"})
-            for number, line in enumerate(body.splitlines(), 1)
-            if line
+            for number, line in LineSplitter().split(body)
         ]
     request = (await _request(call, query)).model_copy(update={"events": tuple(events)})
     if len(request.model_dump_json()) > call.services.bus.connection.max_payload - 1024:
@@ -105,7 +110,7 @@ async def _request(call: Call, query: AtBroker) -> ErrandRequested:
     )
 
 
-async def _follow(call: Call, request: ErrandRequested) -> AsyncGenerator[ErrandProgress]:
+async def _follow(call: Call, request: ErrandRequested) -> AsyncGenerator[BrokerRequestProgress]:
     while True:
         answers = await call.services.bus.ask(request, "bridge", timeout=5)
         step = next((each for each in answers.given if each.mine or each.done), None)

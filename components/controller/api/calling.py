@@ -3,18 +3,13 @@
 import asyncio
 import time
 from contextlib import suppress
-from typing import Annotated
+from typing import Annotated, Any
 from urllib.parse import quote
 
 import aiohttp
 from pydantic import Field
 from yarl import URL
 
-from fissile.bus.envelope import check_header
-from fissile.bus.errors import Conflict, Invalid, Unavailable
-from fissile.bus.plans import revision_key
-from fissile.bus.resources.fields import Method
-from fissile.bus.resources.function import Function
 from fissile.components.controller.api.endpoint import (
     Call,
     Content,
@@ -24,6 +19,11 @@ from fissile.components.controller.api.endpoint import (
     content,
 )
 from fissile.components.controller.services import Services
+from fissile.model.envelope import check_header
+from fissile.model.errors import Conflict, Invalid, Unavailable
+from fissile.model.plans import Alias, alias_key, revision_key
+from fissile.model.resources.fields import Method
+from fissile.model.resources.function import Function
 
 LARGEST_ANSWER = 1 << 20
 _SLACK = 5
@@ -53,39 +53,48 @@ async def call_function(call: Call, query: Query) -> object:
         check_header(name, value)
         if name.lower() in _FRAMING:
             raise Invalid(f"the header {name} is set for you; leave it out")
+    return await call_through_router(services, function, wanted)
+
+
+async def call_through_router(
+    services: Services, function: Function, wanted: TestCall, alias: str = ""
+) -> dict[str, Any]:
+    """Returns the fields of a `TestAnswer`."""
     await services.plans.sync()
-    if revision_key(function.namespace, function.name) not in services.plans.mirror.items:
+    if revision_key(function.namespace, function.name) not in services.plans.cache.items:
         # The router would read the URL as another function's.
         raise Conflict(f"function {function.name!r} cannot run yet; see its Ready condition")
+    found = services.plans.cache.items.get(alias_key(function.namespace, alias))
+    if alias and not (isinstance(found, Alias) and found.function == function.name):
+        raise Conflict(f"function {function.name!r} has no alias {alias!r} that can run")
+    label = f"{function.name}:{alias}" if alias else function.name
     subpath = quote(wanted.path.removeprefix("/"), safe="/%?&=:@!$'()*+,;")
-    # As encoded, so that `..` stays the function's to read and leads to no other.
-    url = URL(
-        f"{_router(services)}/fission-function/{function.namespace}/{function.name}/{subpath}",
-        encoded=True,
-    )
+    path = f"/fission-function/{function.namespace}/{label}/{subpath}"
     longest = function.spec.function_timeout + function.spec.execution.specialization_timeout
-    ticket = services.bus.seal.ticket(f"test {function.namespace}", longest + _SLACK)
-    try:
-        return await _exchange(url, wanted, ticket, longest + _SLACK)
-    except (aiohttp.ClientError, TimeoutError) as error:
-        cause = str(error) or "it took too long"
-        raise Unavailable(f"the router did not answer: {cause}; see `fissile status`") from error
+    ticket = services.bus.signer.ticket(f"test {function.namespace}", longest + _SLACK)
+    cause = ""
+    # The public address may be one that only users reach, or need a certificate.
+    routers = [it.urls.get("internal") for it in services.bus.members.live("router")]
+    for router in filter(None, routers):
+        # As encoded, so that `..` stays the function's to read and leads to no other.
+        url = URL(router.rstrip("/") + path, encoded=True)
+        try:
+            return await _exchange(url, wanted, ticket, longest + _SLACK)
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+            # Nothing was sent, so the next router may have it.
+            cause = str(error)
+        except (aiohttp.ClientError, TimeoutError) as error:
+            cause = str(error) or "it took too long"
+            break
+    problem = f"the router did not answer: {cause}" if cause else "no router is running"
+    raise Unavailable(f"{problem}; see `fissile status`")
 
 
-def _router(services: Services) -> str:
-    # On one machine the public port may need a certificate; a cluster closes the internal one.
-    port = "public" if services.cluster else "internal"
-    for member in services.bus.members.live("router"):
-        if url := member.urls.get(port):
-            return url.rstrip("/")
-    raise Unavailable("no router is running; see `fissile status`")
-
-
-async def _exchange(url: URL, wanted: TestCall, ticket: str, timeout: float) -> object:
+async def _exchange(url: URL, wanted: TestCall, ticket: str, timeout: float) -> dict[str, Any]:
     started, body, ended = time.monotonic(), bytearray(), False
     async with (
         aiohttp.ClientSession(
-            timeout=aiohttp.ClientTimeout(total=timeout),
+            timeout=aiohttp.ClientTimeout(total=timeout, sock_connect=_SLACK),
             skip_auto_headers=("Accept-Encoding", "Content-Type"),
             max_field_size=64 << 10,
         ) as session,

@@ -5,9 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from fissile.bus.errors import Invalid, NotFound
-from fissile.bus.lanes.dead_letters import DeadLetter, Selection
-from fissile.bus.plans import LaneKind
+from fissile.bus import layout
 from fissile.components.controller.api.endpoint import (
     Call,
     Content,
@@ -18,6 +16,9 @@ from fissile.components.controller.api.endpoint import (
     content,
     scoped,
 )
+from fissile.model.errors import Invalid, NotFound
+from fissile.model.plans import LaneKind
+from fissile.storage.lanes.dead_letters import DeadLetter, Selection
 
 
 class Selecting(Query):
@@ -45,6 +46,11 @@ class Acting(Selecting):
         return selection
 
 
+class Purging(Acting):
+    # The `through` of a count, so that a letter which came since then stays.
+    through: Annotated[int, Field(ge=0, lt=2**63)] | None = None
+
+
 class WholeDeadLetter(DeadLetter, Content):
     pass
 
@@ -53,11 +59,33 @@ class Count(Shape):
     count: int
 
 
+class TriggerCount(Count):
+    kind: str
+    namespace: str
+    trigger: str
+
+
+class Counts(Shape):
+    # The sequence of the newest letter there was.
+    through: int
+    triggers: list[TriggerCount]
+
+
+async def counts(call: Call, query: Selecting) -> Counts:
+    through = await call.services.bus.jetstream.last_sequence(layout.DEAD)
+    found = await call.services.dead_letters.count_by_trigger(query.selection())
+    rows = [
+        TriggerCount(kind=kind, namespace=namespace, trigger=trigger, count=count)
+        for (kind, namespace, trigger), count in found.most_common()
+    ]
+    return Counts(through=through, triggers=rows)
+
+
 async def index(call: Call, query: Listing) -> object:
     letters = []
     async with aclosing(call.services.dead_letters.find(query.selection())) as found:
-        async for parcel in found:
-            letters.append(_shown(parcel.record))
+        async for entry in found:
+            letters.append(_shown(entry.record))
             if len(letters) == query.limit:
                 break
     return letters
@@ -67,8 +95,8 @@ async def read(call: Call, query: Selecting) -> object:
     letter_id = call.request.match_info["id"]
     selection = query.selection().model_copy(update={"id": letter_id})
     async with aclosing(call.services.dead_letters.find(selection)) as found:
-        async for parcel in found:
-            return _shown(parcel.record) | content(await parcel.payload())
+        async for entry in found:
+            return _shown(entry.record) | content(await entry.payload())
     raise _missing(letter_id)
 
 
@@ -78,8 +106,8 @@ async def redrive(call: Call, query: Acting) -> Count:
     return _counted(count, query)
 
 
-async def purge(call: Call, query: Acting) -> Count:
-    return _counted(await call.services.dead_letters.purge(query.selection()), query)
+async def purge(call: Call, query: Purging) -> Count:
+    return _counted(await call.services.dead_letters.purge(query.selection(), query.through), query)
 
 
 def _counted(count: int, query: Acting) -> Count:
@@ -102,6 +130,7 @@ ENDPOINTS = scoped(
     "namespace",
     Endpoint("GET", _ALL, "List dead letters", index, Listing, answer=list[DeadLetter]),
     Endpoint("POST", f"{_ALL}/redrive", "Deliver them again", redrive, Acting, answer=Count),
-    Endpoint("POST", f"{_ALL}/purge", "Drop them", purge, Acting, answer=Count),
+    Endpoint("POST", f"{_ALL}/purge", "Drop them", purge, Purging, answer=Count),
+    Endpoint("GET", f"{_ALL}/counts", "Count them by trigger", counts, Selecting, answer=Counts),
     Endpoint("GET", f"{_ALL}/{{id}}", "Read one", read, Selecting, answer=WholeDeadLetter),
 )

@@ -11,14 +11,14 @@ import orjson
 from aiohttp import web
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from fissile.bus.errors import Invalid, TooLarge
-from fissile.bus.names import check_name
-from fissile.bus.resources.base import DEFAULT_NAMESPACE
-from fissile.bus.resources.durations import parse_duration
-from fissile.bus.resources.fields import OptionalName
-from fissile.bus.resources.problems import InvalidResource, problems_of
 from fissile.components.controller.access.grants import Action, Grant, Scope
 from fissile.components.controller.services import Services
+from fissile.model.errors import Invalid, TooLarge
+from fissile.model.names import check_name
+from fissile.model.resources.base import DEFAULT_NAMESPACE
+from fissile.model.resources.durations import parse_duration
+from fissile.model.resources.fields import OptionalName
+from fissile.model.resources.problems import InvalidResource, problems_of
 
 M = TypeVar("M", bound=BaseModel)
 

@@ -1,24 +1,21 @@
 """The typed events between components, as they pass."""
 
 import asyncio
-import importlib
-import pkgutil
 from contextlib import suppress
-from functools import cache
 
 import nats.errors
 import orjson
 from aiohttp import web
 from nats.aio.msg import Msg
 
-from fissile.bus import events
-from fissile.bus.errors import Invalid
 from fissile.bus.events.base import PREFIX, Event, Question
 from fissile.bus.events.brokers import ErrandRequested
-from fissile.bus.events.instances import InstanceDraining, Tapped
+from fissile.bus.events.catalog import asyncapi, event_kinds
+from fissile.bus.events.instances import InstanceDraining
 from fissile.bus.events.resources import ResourceChanged
 from fissile.bus.jetstream import bus_errors
 from fissile.components.controller.api.endpoint import NDJSON, Call, Endpoint, Query, Switch
+from fissile.model.errors import Invalid
 
 MOST_BUFFERED = 1000
 _QUIET = 5
@@ -26,26 +23,17 @@ _QUIET = 5
 
 class Following(Query):
     type: list[str] = []
-    # Also the questions and taps, which repeat all the time.
+    # Also the questions and taps, which come all the time.
     all: Switch = False
-
-
-@cache
-def _kinds() -> dict[str, type[Event]]:
-    """By subject."""
-    found = pkgutil.iter_modules(events.__path__, f"{events.__name__}.")
-    members = (it for each in found for it in vars(importlib.import_module(each.name)).values())
-    classes = (it for it in members if isinstance(it, type) and issubclass(it, Event))
-    return {kind.subject: kind for kind in classes if "subject" in vars(kind)}
 
 
 def _is_routine(kind: type[Event]) -> bool:
     is_news = kind in (ResourceChanged, InstanceDraining)
-    return kind is Tapped or (issubclass(kind, Question) and not is_news)
+    return kind.periodic or (issubclass(kind, Question) and not is_news)
 
 
 def _chosen(query: Following) -> dict[str, type[Event]]:
-    names = {kind.__name__.lower(): kind for kind in _kinds().values()}
+    names = {kind.__name__.lower(): kind for kind in event_kinds().values()}
     for name in query.type:
         if name.lower() not in names:
             known = ", ".join(sorted(kind.__name__ for kind in names.values()))
@@ -93,7 +81,20 @@ async def follow(call: Call, query: Following) -> web.StreamResponse:
             await subscription.unsubscribe()
 
 
+async def describe(call: Call, query: Query) -> object:
+    return await asyncio.to_thread(asyncapi)
+
+
 ENDPOINTS = [
+    Endpoint(
+        "GET",
+        "/asyncapi.json",
+        "Read the events' AsyncAPI document",
+        describe,
+        answer=dict,
+        scope="shared",
+        action="any",
+    ),
     Endpoint(
         "GET",
         "/v2/events",

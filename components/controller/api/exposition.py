@@ -10,10 +10,10 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 
-from fissile.bus.resources.function import Function
-from fissile.bus.telemetry.counts import BOUNDS, Report, Series, Tally
 from fissile.components.controller.api.stats import LaneState, Present
 from fissile.components.controller.services import Services
+from fissile.model.resources.function import Function
+from fissile.storage.telemetry.counts import BOUNDS, Report, Series, Tally
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -26,16 +26,18 @@ _CALL = (*_FUNCTION, "function_version", "path", "method", "code", "trigger_kind
 _QUEUES = ("topic", "broker")
 
 
-def render(services: Services, present: Present) -> bytes:
+def render(services: Services, present: Present, running: Mapping[Labels, int]) -> bytes:
+    """`running` counts each workflow's runs that have not ended."""
     routes = len(services.plans.route_keys())
     functions = [(it.namespace, it.name) for it in services.store.catalog.all(Function)]
     instances = {function: present.instances[function] for function in functions}
     in_flight = {function: present.in_flight[function] for function in functions}
     families = [
-        *_calls(services.ledger.totals),
-        *_happenings(services.ledger.totals),
+        *_calls(services.aggregator.totals),
+        *_happenings(services.aggregator.totals),
         *_lanes(present.lanes),
         *_queues(present.lanes),
+        *_workflows(services.aggregator.totals, running),
         _gauge("fissile_function_instances", "Ready instances.", _FUNCTION, instances),
         _gauge("fissile_function_in_flight", "Calls under way.", _FUNCTION, in_flight),
         _gauge("fission_router_routes", "HTTP routes.", (), {(): routes}),
@@ -112,12 +114,12 @@ def _calls(totals: Report) -> Iterator[Metric]:
 
 def _happenings(totals: Report) -> Iterator[Metric]:
     def by_function(what: str, kind: str = "") -> Iterator[tuple[Labels, int]]:
-        for it, count in totals.happenings.items():
+        for it, count in totals.counters.items():
             if it.what == what and kind in ("", it.kind):
                 yield (it.namespace, it.function), count
 
     def by_lane(what: str) -> Iterator[tuple[Labels, int]]:
-        for it, count in totals.happenings.items():
+        for it, count in totals.counters.items():
             if it.what == what:
                 yield (it.kind, it.namespace, it.trigger), count
 
@@ -131,6 +133,9 @@ def _happenings(totals: Report) -> Iterator[Metric]:
         yield _counter(name, text, _FUNCTION, by_function(what, kind))
     yield _counter("fissile_lane_retries", "Retries of events.", _LANE, by_lane("retry"))
     yield _counter("fissile_lane_given_up", "Events given up on.", _LANE, by_lane("dead_letter"))
+    yield _counter(
+        "fissile_lane_superseded", "Events debounced away.", _LANE, by_lane("superseded")
+    )
 
 
 def _lanes(lanes: list[LaneState]) -> Iterator[Metric]:
@@ -170,6 +175,23 @@ def _queues(lanes: list[LaneState]) -> Iterator[Metric]:
     )
 
 
+def _workflows(totals: Report, running: Mapping[Labels, int]) -> Iterator[Metric]:
+    names = ("workflow_namespace", "workflow")
+    ended = (
+        ((it.namespace, it.function, it.kind), count)
+        for it, count in totals.counters.items()
+        if it.what == "run"
+    )
+    yield _counter("fission_workflow_runs", "Runs that have ended.", (*names, "phase"), ended)
+    yield _gauge("fission_workflow_active_runs", "Runs that have not ended.", names, running)
+    yield _histogram(
+        "fission_workflow_step_duration_seconds",
+        (*names, "state", "outcome"),
+        totals.steps,
+        "Seconds that an attempt at a step took.",
+    )
+
+
 def _trigger(lane: LaneState) -> Labels:
     return lane.activity.namespace, lane.activity.name
 
@@ -190,8 +212,13 @@ def _gauge(name: str, text: str, names: Labels, values: Mapping[Any, float]) -> 
     return family
 
 
-def _histogram(name: str, names: Labels, tallies: dict[Labels, Tally]) -> Metric:
-    family = HistogramMetricFamily(name, "Seconds until the answer began.", labels=names)
+def _histogram(
+    name: str,
+    names: Labels,
+    tallies: Mapping[Any, Tally],
+    text: str = "Seconds until the answer began.",
+) -> Metric:
+    family = HistogramMetricFamily(name, text, labels=names)
     bounds = [*map(str, BOUNDS), "+Inf"]
     for labels, tally in tallies.items():
         buckets = list(zip(bounds, accumulate(tally.buckets), strict=True))

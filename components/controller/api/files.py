@@ -11,21 +11,27 @@ from typing import Annotated
 
 from pydantic import Field
 
-from fissile.bus.archives import archive_url
-from fissile.bus.errors import Conflict, NotFound
-from fissile.bus.resources.function import Function
-from fissile.bus.resources.package import Package
 from fissile.components.controller import editing
 from fissile.components.controller.admission.changes import Refusal, Write
 from fissile.components.controller.admission.drafting import OWNER
 from fissile.components.controller.api.endpoint import Call, Endpoint, Query, Shape
 from fissile.components.controller.planning.builds import is_built_from_source
+from fissile.fetcher.formats import is_archive
+from fissile.model.errors import Conflict, Invalid, NotFound
+from fissile.model.resources.environment import Environment, EnvironmentSpec
+from fissile.model.resources.function import Function
+from fissile.model.resources.package import Package
+from fissile.storage.archives import archive_url
 
 _UNNAMED = "main"
+# Only a source is built, so code that gains one of these becomes a source.
+_DEPENDENCY_LISTS = {"requirements.txt", "pyproject.toml", "package.json"}
 
 
 class Choosing(Query):
     path: str = ""
+    # The function whose first file is asked for.
+    function: str = ""
 
 
 class Files(Shape):
@@ -36,11 +42,16 @@ class Files(Shape):
     functions: list[str]
     # The file that was asked for. Null if none was, or if it is binary or too large.
     text: str | None = None
+    # The file that `function` starts in, if that can be told.
+    entry: str = ""
 
 
 class Edit(Shape):
     version: str
-    files: Annotated[dict[str, str], Field(min_length=1)]
+    # New texts of files that exist.
+    files: dict[str, str] = {}
+    add: Annotated[dict[str, str], Field(max_length=editing.MOST_FILES)] = {}
+    remove: list[str] = []
 
 
 class Edited(Shape):
@@ -54,6 +65,9 @@ class _Code:
     part: str
     version: str
     path: Path
+    environment: EnvironmentSpec | None
+    # By the name of each function that runs this code.
+    entrypoints: dict[str, str]
 
     @property
     def lone_name(self) -> str:
@@ -63,8 +77,11 @@ class _Code:
 async def read(call: Call, query: Choosing) -> Files:
     async with _code(call, query) as code:
         paths = await asyncio.to_thread(editing.list_files, code.path, code.lone_name)
-        users = call.services.store.catalog.users(code.package.key, Function)
-        files = Files(version=code.version, paths=paths, functions=sorted(it.name for it in users))
+        files = Files(version=code.version, paths=paths, functions=sorted(code.entrypoints))
+        if code.environment and query.function in code.entrypoints:
+            files.entry = await asyncio.to_thread(
+                editing.entry_file, code.path, code.environment, code.entrypoints[query.function]
+            )
         if query.path:
             files.text = await asyncio.to_thread(editing.read_text, code.path, query.path)
     return files
@@ -72,26 +89,49 @@ async def read(call: Call, query: Choosing) -> Files:
 
 async def edit(call: Call, query: Query) -> Edited:
     wanted = await call.body(Edit)
+    if not (wanted.files or wanted.add or wanted.remove):
+        raise Invalid("nothing to change; give files, add or remove")
     async with _code(call, query) as code:
         if wanted.version != code.version:
             raise Conflict(
                 f"the code of package {call.name!r} has changed since you read it; read it again"
             )
         result = code.path.with_name("edited")
-        await asyncio.to_thread(editing.rewrite, code.path, code.lone_name, wanted.files, result)
+        name, changed = code.lone_name, wanted.files
+        if wanted.add and not wanted.remove and not await asyncio.to_thread(is_archive, code.path):
+            name = _packaged_name(code)
+            changed = {name if it == code.lone_name else it: text for it, text in changed.items()}
+        edits = editing.Edits(changed, wanted.add, frozenset(wanted.remove))
+        await asyncio.to_thread(editing.rewrite, code.path, name, edits, result)
         digest = await call.services.archives.put_file(result)
     if digest != code.version:
-        await _point_at(call, code, digest)
+        part = "source" if _DEPENDENCY_LISTS & wanted.add.keys() else code.part
+        await _point_at(call, code.package, part, digest)
+    if name != code.lone_name:
+        call.warnings.append(f"{code.lone_name} is now {name}, where the entry point looks for it")
     return Edited(version=digest)
 
 
-async def _point_at(call: Call, code: _Code, digest: str) -> None:
-    package = code.package
+def _packaged_name(code: _Code) -> str:
+    names = {
+        editing.packaged_name(code.lone_name, code.environment, entrypoint)
+        for entrypoint in code.entrypoints.values()
+        if code.environment
+    }
+    if len(names) > 1:
+        raise Invalid(
+            f"the package's functions would start in different files: {', '.join(sorted(names))}; "
+            "make their entry points name one"
+        )
+    return min(names, default=code.lone_name)
+
+
+async def _point_at(call: Call, package: Package, part: str, digest: str) -> None:
     patch = {
         "metadata": {"name": package.name, "resourceVersion": package.metadata.resource_version},
         # As with the CLI, a source is built again, and a deployment drops the source.
         "spec": {"source": None, "deployment": None}
-        | {code.part: {"type": "url", "url": archive_url(digest)}},
+        | {part: {"type": "url", "url": archive_url(digest)}},
     }
     write = Write(Package, package.namespace, patch, "patch", package.status.filename)
     try:
@@ -117,7 +157,12 @@ async def _code(call: Call, query: Query) -> AsyncIterator[_Code]:
         else:
             digest = hashlib.sha256(archive.literal_bytes).hexdigest()
             await asyncio.to_thread(path.write_bytes, archive.literal_bytes)
-        yield _Code(package, part, digest, path)
+        catalog = call.services.store.catalog
+        environment = catalog.get(Environment, package.namespace, package.spec.environment.name)
+        users = catalog.users(package.key, Function)
+        entrypoints = {it.name: it.spec.package.function_name for it in users}
+        spec = environment.spec if environment else None
+        yield _Code(package, part, digest, path, spec, entrypoints)
 
 
 _FILES = "/v2/packages/{name}/files"

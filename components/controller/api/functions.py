@@ -6,11 +6,6 @@ from collections.abc import Iterable
 
 from pydantic import Field
 
-from fissile.bus.errors import Unavailable
-from fissile.bus.instances import Instance
-from fissile.bus.lanes.calls import Result
-from fissile.bus.resources.environment import Environment
-from fissile.bus.resources.function import Function
 from fissile.components.controller.api.endpoint import (
     Call,
     Content,
@@ -21,6 +16,12 @@ from fissile.components.controller.api.endpoint import (
     content,
     scoped,
 )
+from fissile.components.controller.api.stats import memory_in_use
+from fissile.model.errors import Unavailable
+from fissile.model.instances import Instance
+from fissile.model.resources.environment import Environment
+from fissile.model.resources.function import Function
+from fissile.storage.lanes.calls import Result
 
 _TICKET_LIFETIME = 300
 
@@ -37,6 +38,8 @@ class Pod(Shape):
     pod: str
     executor_type: str = Field(serialization_alias="executorType")
     created: float
+    # Bytes in use, for a function's instance on one machine.
+    memory: int | None = None
 
 
 class RouterAccess(Shape):
@@ -55,13 +58,15 @@ class CallResult(Result, Content):
 async def function_pods(call: Call, query: Query) -> list[Pod]:
     await call.services.store.read(Function, query.home, call.name)
     await call.services.instances.sync()
-    return _pods(call, call.services.instances.of_function(query.home, call.name))
+    memory = await memory_in_use(call.services)
+    pods = _pods(call, call.services.instances.of_function(query.home, call.name))
+    return [pod.model_copy(update={"memory": memory.get(pod.id)}) for pod in pods]
 
 
 async def environment_pods(call: Call, query: Query) -> list[Pod]:
     await call.services.store.read(Environment, query.home, call.name)
     await call.services.instances.sync()
-    running, wanted = call.services.instances.mirror.items.values(), (query.home, call.name)
+    running, wanted = call.services.instances.cache.items.values(), (query.home, call.name)
     return _pods(call, (it for it in running if (it.namespace, it.environment) == wanted))
 
 
@@ -81,7 +86,7 @@ async def router(call: Call, query: Query) -> RouterAccess:
     for member in bus.members.live("router"):
         if url := member.urls.get("public"):
             purpose = f"test {query.namespace}" if query.namespace else "test"
-            return RouterAccess(url=url, ticket=bus.seal.ticket(purpose, _TICKET_LIFETIME))
+            return RouterAccess(url=url, ticket=bus.signer.ticket(purpose, _TICKET_LIFETIME))
     # If the bus is down, that is the cause to give.
     await call.services.store.sync()
     raise Unavailable("no router is running; see `fissile status`")

@@ -5,9 +5,9 @@ from datetime import datetime
 from aiohttp import web
 
 from fissile import __version__
-from fissile.bus.errors import FissileError
 from fissile.components.controller.access.grants import Need
 from fissile.components.controller.api.endpoint import TEXT, Call, Endpoint, Query, Shape, scoped
+from fissile.model.errors import FissileError
 
 _NEEDED = ("controller", "executor", "router", "topic")
 
@@ -17,6 +17,7 @@ class MemberInfo(Shape):
     name: str
     version: str
     urls: dict[str, str]
+    problem: str = ""
 
 
 class InstallationStatus(Shape):
@@ -49,6 +50,8 @@ async def status(call: Call, query: Query) -> InstallationStatus:
     except FissileError as error:
         problem = str(error)
     members = sorted(services.bus.members.live(), key=lambda member: member.id)
+    troubles = {it.role: f"{it.role}: {it.problem}" for it in members if it.problem}
+    problem = problem or "; ".join(troubles.values())
     roles = {member.role for member in members}
     if missing := [role for role in _NEEDED if role not in roles]:
         problem = problem or f"not running: {', '.join(missing)}"

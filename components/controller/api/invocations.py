@@ -1,20 +1,16 @@
-"""Records of invocations, and the story of one event."""
+"""Records of invocations, and the trace of one event."""
 
 from contextlib import aclosing
-from typing import Annotated
+from typing import Annotated, Literal
 
 import orjson
 from aiohttp import web
 from pydantic import Field
 
 from fissile.bus import layout
-from fissile.bus.errors import Invalid
 from fissile.bus.events.telemetry import ReportRequested
 from fissile.bus.jetstream import SECOND
 from fissile.bus.reader import Stored
-from fissile.bus.resources.fields import OptionalName
-from fissile.bus.telemetry import records
-from fissile.bus.telemetry.records import Invocation, Records
 from fissile.components.controller.api.endpoint import (
     NDJSON,
     Call,
@@ -24,7 +20,12 @@ from fissile.components.controller.api.endpoint import (
     scoped,
 )
 from fissile.components.controller.api.logs import Moment
-from fissile.components.controller.telemetry.stories import Stories, Story
+from fissile.components.controller.telemetry.traces import Trace, Traces
+from fissile.model.errors import Invalid
+from fissile.model.plans import LaneKind
+from fissile.model.resources.fields import OptionalName
+from fissile.storage.telemetry import records
+from fissile.storage.telemetry.records import Invocation, Records
 
 MOST_LISTED = 10_000
 # Seconds between two reports of one router, with a margin.
@@ -34,6 +35,8 @@ _REPORT_LAG = 2
 class Selecting(Query):
     function: OptionalName = ""
     trigger: OptionalName = ""
+    # Triggers of different kinds may share a name.
+    kind: Literal["http"] | LaneKind | None = None
     failed: Switch = False
 
     @property
@@ -41,9 +44,9 @@ class Selecting(Query):
         return records.subject(self.namespace, self.function, self.failed or None)
 
     def among(self, stored: Stored) -> list[Invocation]:
-        return records.unpack(
-            stored, [records.needle(trigger=self.trigger)] if self.trigger else ()
-        )
+        needles = [records.needle(trigger=self.trigger)] if self.trigger else []
+        found = records.unpack(stored, needles)
+        return [it for it in found if it.kind != records.RUN and self.kind in (None, it.kind)]
 
 
 class Listing(Selecting):
@@ -90,13 +93,16 @@ async def follow(call: Call, query: Selecting) -> web.StreamResponse:
     return stream
 
 
-async def trace(call: Call, query: Tracing) -> Story:
+async def trace(call: Call, query: Tracing) -> Trace:
     wanted = query.id.encode(errors="replace").decode()
     if not wanted:
-        raise Invalid("give the id of an invocation, request, event or trace, or TOPIC:SEQUENCE")
+        raise Invalid(
+            "give the id of an invocation, request, event, run or trace, or TOPIC:SEQUENCE"
+        )
     services = call.services
     await services.plans.sync()
-    return await Stories(services.bus, services.plans.mirror.items, query.namespace).tell(wanted)
+    traces = Traces(services.bus, services.plans.cache.items, query.namespace, services.replays)
+    return await traces.trace(wanted)
 
 
 _ALL = "/v2/invocations"
@@ -105,5 +111,5 @@ ENDPOINTS = scoped(
     "namespace",
     Endpoint("GET", _ALL, "List recent invocations", index, Listing, answer=list[Invocation]),
     Endpoint("GET", f"{_ALL}/live", "Follow invocations", follow, Selecting, answer=NDJSON),
-    Endpoint("GET", "/v2/trace", "Tell an event's story", trace, Tracing, answer=Story),
+    Endpoint("GET", "/v2/trace", "Trace an event", trace, Tracing, answer=Trace),
 )

@@ -11,15 +11,15 @@ import orjson
 from aiohttp import web
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
-from fissile.bus.errors import Invalid, NotFound
 from fissile.bus.jetstream import SECOND
-from fissile.bus.logs import reading
-from fissile.bus.logs.copy_position import CopyPosition
-from fissile.bus.logs.influxdb import InfluxDB
-from fissile.bus.logs.lines import Line, Selection
-from fissile.bus.resources.durations import parse_duration
-from fissile.bus.resources.function import Function
 from fissile.components.controller.api.endpoint import NDJSON, Call, Endpoint, Query, Switch, scoped
+from fissile.model.errors import Invalid, NotFound
+from fissile.model.resources.durations import parse_duration
+from fissile.model.resources.function import Function
+from fissile.storage.logs import reading
+from fissile.storage.logs.copy_position import CopyPosition
+from fissile.storage.logs.influxdb import InfluxDB
+from fissile.storage.logs.lines import Line, Selection
 
 MOST_LINES = 100_000
 
@@ -54,6 +54,7 @@ class LogQuery(Query):
     version: list[str] = Field(default_factory=list)
     level: Literal["", "debug", "info", "warning", "error"] = ""
     grep: str = ""
+    ignore_case: Switch = False
     follow: Switch = False
     dbtype: Literal["bus", "influxdb"] = "bus"
 
@@ -87,12 +88,13 @@ def _selection(call: Call, query: LogQuery, namespace: str, function: str) -> Se
         versions=tuple(query.version),
         level=query.level,
         grep=query.grep,
+        ignore_case=query.ignore_case,
     )
 
 
 def _name_in_logs(call: Call, namespace: str, given: str) -> str:
     """A running instance may be named by its id, or by its pod with or without the namespace."""
-    for running in call.services.instances.mirror.items.values() if given else ():
+    for running in call.services.instances.cache.items.values() if given else ():
         names = (running.id, running.pod, running.pod.partition("/")[2])
         if running.namespace == namespace and given in names:
             # The lines of a Deployment's pod go by the pod's name, which outlasts an instance's id.
@@ -104,6 +106,8 @@ async def _recent(call: Call, query: LogQuery, selection: Selection, last: int) 
     bus, settings = call.services.bus, call.services.influxdb
     if query.dbtype == "bus":
         return await reading.recent(bus, selection, last)
+    if query.ignore_case:
+        raise Invalid("ignore_case does not work with InfluxDB; leave one of them out")
     if not settings.influxdb_url:
         raise Invalid(
             "this Fissile has no InfluxDB; leave out --dbtype, or set FISSILE_INFLUXDB_URL "

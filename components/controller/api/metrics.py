@@ -5,20 +5,25 @@ from contextlib import asynccontextmanager
 
 from aiohttp import web
 
-from fissile.bus.errors import FissileError
-from fissile.bus.listening import listen
 from fissile.components.controller.access.grants import NOBODY
 from fissile.components.controller.api.endpoint import TEXT, Call, Endpoint, Query
+from fissile.components.controller.api.side_port import serving_on
 from fissile.components.controller.api.stats import look
 from fissile.components.controller.services import Services
 from fissile.components.controller.telemetry.settings import TelemetrySettings
+from fissile.model.errors import FissileError
+from fissile.model.resources.workflow import Workflow
 
 
 async def metrics(call: Call, query: Query) -> web.Response:
     # Most installations are never scraped, and need not load the library.
     from fissile.components.controller.api.exposition import CONTENT_TYPE, render
 
-    text = render(call.services, await look(call, ""))
+    services, running = call.services, dict[tuple[str, ...], int]()
+    for workflow in services.store.catalog.all(Workflow):
+        place = (workflow.namespace, workflow.name)
+        running[place] = await services.runs.index.count(*place, "Running")
+    text = render(services, await look(call, ""), running)
     response = web.Response(body=text, headers={"Content-Type": CONTENT_TYPE})
     response.enable_compression()
     return response
@@ -38,14 +43,8 @@ async def serving_metrics(services: Services, settings: TelemetrySettings) -> As
 
     application = web.Application()
     application.router.add_get("/metrics", handle)
-    runner = web.AppRunner(application, handle_signals=False, access_log=None, shutdown_timeout=0.5)
-    with listen(settings.metrics_host, settings.metrics_port) as listener:
-        await runner.setup()
-        try:
-            await web.SockSite(runner, listener).start()
-            yield
-        finally:
-            await runner.cleanup()
+    async with serving_on(settings.metrics_host, settings.metrics_port, application):
+        yield
 
 
 ENDPOINTS = [

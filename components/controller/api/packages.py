@@ -1,17 +1,13 @@
 """A package's bytes, its build's log, and building it again."""
 
+import asyncio
 from contextlib import aclosing
 from datetime import UTC, datetime
 
 from aiohttp import web
 
-from fissile.bus.builds import follow_build_log, read_build_log
-from fissile.bus.errors import Conflict, NotFound
 from fissile.bus.events.builds import BuildRequested
-from fissile.bus.resources.base import Metadata
-from fissile.bus.resources.environment import Environment
-from fissile.bus.resources.package import Package
-from fissile.components.controller.api.archives import send_archive
+from fissile.components.controller.api.archives import send_archive, send_code
 from fissile.components.controller.api.endpoint import (
     BYTES,
     TEXT,
@@ -23,6 +19,15 @@ from fissile.components.controller.api.endpoint import (
 )
 from fissile.components.controller.planning import builds
 from fissile.components.controller.store import not_found
+from fissile.model.errors import Conflict, NotFound, NotServing
+from fissile.model.resources.base import Metadata
+from fissile.model.resources.environment import Environment
+from fissile.model.resources.function import Function
+from fissile.model.resources.package import Package
+from fissile.storage.builds import follow_build_log, needs_work, read_build_log
+
+_POLL_BUILD = 0.1
+_LOG_SHOWN = 4000
 
 
 class Forcing(Query):
@@ -40,7 +45,7 @@ async def deployment(call: Call, query: Query) -> web.StreamResponse:
             f"package {package.name!r} has nothing to deploy: its build status is "
             f"{package.status.build_status}; see `fissile pkg info --name {package.name}`"
         )
-    return await send_archive(call, package.status.archive)
+    return await send_code(call, package.status.archive)
 
 
 async def source(call: Call, query: Query) -> web.StreamResponse:
@@ -75,6 +80,20 @@ async def rebuild(call: Call, query: Forcing) -> object:
     return package.metadata.to_json()
 
 
+async def rollout(call: Call, query: Query) -> None:
+    services = call.services
+    package = await services.store.read(Package, query.home, call.name)
+    while needs_work(package):
+        await asyncio.sleep(_POLL_BUILD)
+        package = await services.store.read(Package, query.home, call.name)
+    if package.status.build_status == "failed":
+        end = package.status.build_log[-_LOG_SHOWN:]
+        raise NotServing(f"the build of package {call.name!r} failed:\n{end}")
+    outcome = await services.rollouts.wait(services.store.catalog.users(package.key, Function))
+    call.warnings += outcome.warnings + await services.barrier.after_writing([])
+    outcome.raise_failures()
+
+
 async def build_log(call: Call, query: Following) -> web.StreamResponse:
     bus = call.services.bus
     package = await call.services.store.read(Package, query.home, call.name)
@@ -94,5 +113,6 @@ ENDPOINTS = scoped(
     Endpoint("GET", f"{_ONE}/deployment", "Download what runs", deployment, answer=BYTES),
     Endpoint("GET", f"{_ONE}/source", "Download the source", source, answer=BYTES),
     Endpoint("POST", f"{_ONE}/rebuild", "Build again", rebuild, Forcing, answer=Metadata),
+    Endpoint("GET", f"{_ONE}/rollout", "Wait until its functions serve it", rollout),
     Endpoint("GET", f"{_ONE}/log", "Read the last build's log", build_log, Following, answer=TEXT),
 )

@@ -6,9 +6,9 @@ from contextlib import contextmanager, suppress
 
 from aiohttp import web
 
-from fissile.bus.errors import Unavailable
 from fissile.components.controller.access.grants import Authorizer, Grant, Need
 from fissile.components.controller.api.endpoint import Endpoint, Query
+from fissile.model.errors import Unavailable
 
 ASK_AGAIN = 5.0
 

@@ -1,12 +1,11 @@
 """Publishing over HTTP, for clients that have no NATS library."""
 
 import asyncio
+import os
+import time
 from collections.abc import AsyncIterator
 from dataclasses import replace
 
-from fissile.bus.envelope import LARGEST_EVENT, Envelope, check_header, check_line
-from fissile.bus.errors import FissileError, Full, Invalid, TooLarge
-from fissile.bus.topics import topic_stream, topic_subject
 from fissile.bus.writer import Receipt, headers_size
 from fissile.components.controller.api.endpoint import (
     BYTES,
@@ -14,11 +13,19 @@ from fissile.components.controller.api.endpoint import (
     Call,
     Endpoint,
     Query,
+    Seconds,
     Shape,
     scoped,
 )
+from fissile.components.controller.api.lines import LineSplitter
 from fissile.components.controller.api.topics import topic_name
 from fissile.components.controller.services import Services
+from fissile.model.cloudevents import identify
+from fissile.model.delays import check_delay
+from fissile.model.envelope import LARGEST_EVENT, Envelope, check_header, check_line
+from fissile.model.errors import FissileError, Full, Invalid, TooLarge
+from fissile.model.plans import reads_cloudevents
+from fissile.storage.topics import topic_stream, topic_subject
 
 _PASSED = {"content-type", "content-encoding", "traceparent", "tracestate", "baggage", "b3"}
 _PASSED_PREFIXES = ("ce-", "x-")
@@ -33,9 +40,20 @@ class Publishing(Query):
     header: list[str] = []
 
 
+class PublishingHere(Publishing):
+    delay: Seconds = 0
+
+
 class Published(Shape):
     sequence: int
     duplicate: bool
+
+
+class PublishedLater(Published):
+    """A delayed event has sequence 0 until it is due, and its id names it meanwhile."""
+
+    id: str | None = None
+    due: float | None = None
 
 
 class PublishedLines(Shape):
@@ -44,17 +62,27 @@ class PublishedLines(Shape):
     last_sequence: int = 0
 
 
-async def publish(call: Call, query: Publishing) -> Published:
-    topic, envelope = topic_name(call), envelope_of(call, query)
-    _refuse_in_shortage(call.services)
+async def publish(call: Call, query: PublishingHere) -> Published:
+    topic, envelope = topic_name(call), _delayed(envelope_of(call, query), query.delay)
+    _refuse_under_disk_pressure(call.services)
     envelope.body = await call.read(LARGEST_EVENT, "an event")
+    call.services.plans.schemas.check(topic, envelope.body)
+    if reads_cloudevents(call.services.plans.cache.items, topic):
+        identify(envelope)
+    if query.delay:
+        envelope.id = envelope.id or os.urandom(16).hex()
     receipt = await call.services.topics.publish(topic, envelope)
+    if query.delay:
+        due = None if receipt.duplicate else envelope.due
+        return PublishedLater(
+            sequence=receipt.sequence, duplicate=receipt.duplicate, id=envelope.id, due=due
+        )
     return Published(sequence=receipt.sequence, duplicate=receipt.duplicate)
 
 
-async def publish_lines(call: Call, query: Publishing) -> PublishedLines:
-    topic, template = topic_name(call), envelope_of(call, query)
-    _refuse_in_shortage(call.services)
+async def publish_lines(call: Call, query: PublishingHere) -> PublishedLines:
+    topic, template = topic_name(call), _delayed(envelope_of(call, query), query.delay)
+    _refuse_under_disk_pressure(call.services)
     await call.services.topics.ensure(topic)
     tally = PublishedLines()
     try:
@@ -63,6 +91,7 @@ async def publish_lines(call: Call, query: Publishing) -> PublishedLines:
                 replace(template, body=line, id=query.id and f"{query.id}-{number}")
                 for number, line in lines
             ]
+            _check_lines(call.services, topic, lines, envelopes)
             for start in range(0, len(envelopes), _WINDOW):
                 await _store(call.services, topic, envelopes[start : start + _WINDOW], tally)
     except FissileError as error:
@@ -91,50 +120,64 @@ def envelope_of(call: Call, query: Publishing) -> Envelope:
     return Envelope(headers=dict(headers.values()), id=query.id, key=query.key)
 
 
-def _refuse_in_shortage(services: Services) -> None:
-    if shortage := services.plans.shortage:
-        raise Full(shortage.message)
+def _delayed(envelope: Envelope, delay: float) -> Envelope:
+    if check_delay(delay):
+        envelope.due, envelope.delay = time.time() + delay, delay
+    return envelope
+
+
+def _check_lines(
+    services: Services, topic: str, lines: list[tuple[int, bytes]], envelopes: list[Envelope]
+) -> None:
+    cloudevents = reads_cloudevents(services.plans.cache.items, topic)
+    if not cloudevents and topic not in services.plans.schemas.typed:
+        return
+    for (number, _), envelope in zip(lines, envelopes, strict=True):
+        try:
+            services.plans.schemas.check(topic, envelope.body)
+            if cloudevents:
+                identify(envelope)
+        except Invalid as error:
+            raise Invalid(f"line {number}: {error}") from None
+
+
+def _refuse_under_disk_pressure(services: Services) -> None:
+    if pressure := services.plans.disk_pressure:
+        raise Full(pressure.message)
 
 
 async def _numbered_lines(call: Call) -> AsyncIterator[list[tuple[int, bytes]]]:
     """Those that are not empty, as they arrive."""
     unfinished = bytearray()
-    count = 0
-
-    def numbered(text: bytes) -> list[tuple[int, bytes]]:
-        nonlocal count
-        lines = [line.removesuffix(b"\r") for line in text.split(b"\n")]
-        first, count = count + 1, count + len(lines)
-        return [(number, line) for number, line in enumerate(lines, first) if line]
-
+    splitter = LineSplitter()
     while chunk := await call.request.content.readany():
         whole, newline, rest = chunk.rpartition(b"\n")
         if newline:
-            yield numbered(bytes(unfinished) + whole)
+            yield splitter.split(bytes(unfinished) + whole + newline)
             unfinished.clear()
         unfinished += rest
         if len(unfinished) > LARGEST_EVENT:
             raise TooLarge(f"an event holds at most {LARGEST_EVENT >> 20} MiB")
-    yield numbered(bytes(unfinished))
+    yield splitter.split(bytes(unfinished))
 
 
 async def _store(
     services: Services, topic: str, envelopes: list[Envelope], tally: PublishedLines
 ) -> None:
-    _refuse_in_shortage(services)
+    _refuse_under_disk_pressure(services)
     topics = services.topics
     info = await topics.info(topic)
-    last = envelopes[-1]
-    extra = headers_size(last.headers | {last.key: last.id}) + _OVERHEAD
+    longest = max(envelopes, key=lambda envelope: len(envelope.id) + len(envelope.key))
+    extra = headers_size(longest.headers | {longest.key: longest.id}) + _OVERHEAD
     sizes = [len(envelope.body) for envelope in envelopes]
     fits = info.bytes + sum(sizes) + extra * len(sizes) < info.settings.size
-    if not fits or max(sizes) > topics.post.largest_inline:
+    if not fits or longest.due or max(sizes) > topics.envelopes.largest_inline:
         # One at a time, so that no line is stored after one that was refused.
         for envelope in envelopes:
             _count(await topics.publish(topic, envelope), tally)
         return
     stream, subject = topic_stream(topic), topic_subject(topic)
-    sends = (topics.post.send(stream, subject, envelope) for envelope in envelopes)
+    sends = (topics.envelopes.send(stream, subject, envelope) for envelope in envelopes)
     outcomes = await asyncio.gather(*sends, return_exceptions=True)
     for outcome in outcomes:
         if isinstance(outcome, BaseException):
@@ -155,14 +198,21 @@ _ONE = "/v2/topics/{name}"
 ENDPOINTS = scoped(
     "topic",
     Endpoint(
-        "POST", f"{_ONE}/events", "Publish an event", publish, Publishing, BYTES, Published, 201
+        "POST",
+        f"{_ONE}/events",
+        "Publish an event",
+        publish,
+        PublishingHere,
+        BYTES,
+        PublishedLater,
+        201,
     ),
     Endpoint(
         "POST",
         f"{_ONE}/lines",
         "Publish each line",
         publish_lines,
-        Publishing,
+        PublishingHere,
         TEXT,
         PublishedLines,
         201,

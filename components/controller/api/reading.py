@@ -9,10 +9,7 @@ import orjson
 from aiohttp import web
 from pydantic import Field
 
-from fissile.bus.errors import Invalid, NotFound
-from fissile.bus.post import Post
 from fissile.bus.reader import Stored
-from fissile.bus.topics import Topic, topic_stream, topic_subject
 from fissile.components.controller.access.grants import Need
 from fissile.components.controller.api.endpoint import (
     NDJSON,
@@ -26,6 +23,9 @@ from fissile.components.controller.api.endpoint import (
     scoped,
 )
 from fissile.components.controller.api.topics import topic_name
+from fissile.model.errors import Invalid, NotFound
+from fissile.storage.envelope_store import EnvelopeStore
+from fissile.storage.topics import Topic, topic_stream, topic_subject
 
 
 class Reading(Query):
@@ -67,7 +67,7 @@ def _first_sequence(topic: Topic, query: Reading) -> int:
 async def _send_events(
     call: Call, stream: web.StreamResponse, topic: Topic, query: Reading
 ) -> None:
-    reader, post = call.services.bus.reader, call.services.topics.post
+    reader, envelopes = call.services.bus.reader, call.services.topics.envelopes
     start, sent = _first_sequence(topic, query), 0
     reading = reader.follow if query.follow else reader.read
     async with aclosing(
@@ -80,16 +80,16 @@ async def _send_events(
                 # It also finds out whether the client is still there.
                 await stream.write(b"\n")
             elif stored.sequence >= start:
-                await stream.write(await _line(post, stored))
+                await stream.write(await _line(envelopes, stored))
                 sent += 1
                 if sent == query.count:
                     return
 
 
-async def _line(post: Post, stored: Stored) -> bytes:
-    envelope = post.unpack(stored)
+async def _line(envelopes: EnvelopeStore, stored: Stored) -> bytes:
+    envelope = envelopes.unpack(stored)
     try:
-        body = await post.body(envelope)
+        body = await envelopes.body(envelope)
     except NotFound as error:
         raise NotFound(
             f"the body of event {stored.sequence} is gone; read on from the next"

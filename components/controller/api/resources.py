@@ -6,20 +6,6 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from fissile.bus.errors import Invalid
-from fissile.bus.resources.base import Metadata, Resource, entry
-from fissile.bus.resources.canary import CanaryConfig
-from fissile.bus.resources.configuration import ConfigMap, Configuration, Secret
-from fissile.bus.resources.environment import Environment
-from fissile.bus.resources.fields import Name, OptionalName
-from fissile.bus.resources.function import Function
-from fissile.bus.resources.http_trigger import HTTPTrigger
-from fissile.bus.resources.kinds import kind_named
-from fissile.bus.resources.message_queue_trigger import MessageQueueTrigger
-from fissile.bus.resources.package import Package
-from fissile.bus.resources.time_trigger import TimeTrigger
-from fissile.bus.resources.versions import FunctionAlias, FunctionVersion
-from fissile.bus.resources.watch_trigger import KubernetesWatchTrigger
 from fissile.components.controller.access.grants import Need
 from fissile.components.controller.admission.changes import (
     Change,
@@ -33,23 +19,21 @@ from fissile.components.controller.admission.changes import (
 )
 from fissile.components.controller.api import packages
 from fissile.components.controller.api.endpoint import Call, Endpoint, Query, Shape, Switch, scoped
-from fissile.components.controller.api.presenting import SecretKeys, metadata_of, present, refresh
+from fissile.components.controller.api.presenting import (
+    SecretKeys,
+    listed,
+    metadata_of,
+    present,
+    refresh,
+)
 from fissile.components.controller.store import not_found
-
-COLLECTIONS: dict[str, type[Resource]] = {
-    "/v2/environments": Environment,
-    "/v2/packages": Package,
-    "/v2/functions": Function,
-    "/v2/triggers/http": HTTPTrigger,
-    "/v2/triggers/time": TimeTrigger,
-    "/v2/triggers/messagequeue": MessageQueueTrigger,
-    "/v2/secrets": Secret,
-    "/v2/configmaps": ConfigMap,
-    "/v2/watches": KubernetesWatchTrigger,
-    "/v2/canaryconfigs": CanaryConfig,
-    "/v2/functionversions": FunctionVersion,
-    "/v2/functionaliases": FunctionAlias,
-}
+from fissile.model.errors import Invalid
+from fissile.model.names import APP_LABEL
+from fissile.model.resources.base import Metadata, Resource, entry
+from fissile.model.resources.configuration import Configuration, Secret
+from fissile.model.resources.fields import Name, OptionalName
+from fissile.model.resources.kinds import KINDS, kind_named
+from fissile.model.resources.package import Package
 
 # A long list must not hold up the components that share this process.
 _BETWEEN_PAUSES = 100
@@ -59,14 +43,22 @@ Filename = Annotated[str, Field(max_length=1024)]
 
 class Changing(Query):
     dry_run: Switch = Field(default=False, alias="dryRun")
+    # Functions switch to their new revisions without loading them first.
+    no_check: Switch = Field(default=False, alias="noCheck")
 
 
 class Writing(Changing):
+    force: Switch = False
     filename: Filename = ""
 
 
 class Deleting(Changing):
     force: Switch = False
+
+
+class Listing(Query):
+    # Only the parts of this app.
+    app: OptionalName = ""
 
 
 class ReadingPackage(Query):
@@ -76,6 +68,7 @@ class ReadingPackage(Query):
 class Item(Shape):
     resource: dict[str, Any]
     mode: Mode = "apply"
+    force: bool = False
     filename: Filename = ""
 
 
@@ -107,14 +100,17 @@ class Applied(Shape):
 class _Collection:
     kind: type[Resource]
 
-    async def index(self, call: Call, query: Query) -> object:
-        await refresh(call.services, self.kind)
-        found = call.services.store.catalog.each(self.kind, query.namespace or None)
-        if call.services.cluster and issubclass(self.kind, Configuration):
-            found = iter(await call.services.cluster.read_all(self.kind, query.namespace))
+    async def index(self, call: Call, query: Listing) -> object:
+        services = call.services
+        await refresh(services, self.kind)
+        found = listed(services, self.kind, query.namespace, query.app)
+        if services.cluster and issubclass(self.kind, Configuration):
+            stored = await services.cluster.read_all(self.kind, query.namespace)
+            wanted = (it for it in stored if query.app in ("", it.metadata.labels.get(APP_LABEL)))
+            found = (present(it, services) for it in wanted)
         shown = []
         for count, resource in enumerate(found, 1):
-            shown.append(present(resource, call.services))
+            shown.append(resource)
             if count % _BETWEEN_PAUSES == 0:
                 await asyncio.sleep(0)
         return shown
@@ -141,7 +137,7 @@ class _Collection:
 
     async def delete(self, call: Call, query: Deleting) -> None:
         deletion = Deletion(self.kind, query.home, call.name, query.force)
-        verdict = await _apply_one(call, [], [deletion], query.dry_run)
+        verdict = await _apply_one(call, [], [deletion], query)
         if verdict.deletions[0].old is None:
             raise not_found(self.kind, query.home, call.name)
 
@@ -149,8 +145,8 @@ class _Collection:
         self, call: Call, query: Writing, mode: Mode, address: dict[str, str]
     ) -> object:
         document = _addressed(await call.document(), address)
-        write = Write(self.kind, query.home, document, mode, query.filename)
-        verdict = await _apply_one(call, [write], [], query.dry_run)
+        write = Write(self.kind, query.home, document, mode, query.filename, query.force)
+        verdict = await _apply_one(call, [write], [], query)
         return metadata_of(verdict.writes[0].subject)
 
 
@@ -176,10 +172,12 @@ def _with(mapping: dict[str, Any], key: str, value: object) -> dict[str, Any]:
 
 
 async def _apply_one(
-    call: Call, writes: list[Write], deletions: list[Deletion], dry_run: bool
+    call: Call, writes: list[Write], deletions: list[Deletion], query: Changing
 ) -> Verdict:
     try:
-        verdict = await call.services.applier.apply(writes, deletions, dry_run)
+        verdict = await call.services.applier.apply(
+            writes, deletions, query.dry_run, not query.no_check
+        )
     except Refusal as refusal:
         raise refusal.error from None
     call.warnings += verdict.warnings
@@ -196,14 +194,16 @@ async def apply(call: Call, query: Changing) -> Applied:
             call.grant.require(Need("write", "namespace", str(namespace)))
             # A document may say it twice, in two spellings. Only the one that was checked stays.
             document = _addressed(item.resource, {"namespace": namespace})
-        writes.append(Write(kind, query.home, document, item.mode, item.filename))
+        writes.append(Write(kind, query.home, document, item.mode, item.filename, item.force))
     deletions = [
         Deletion(kind_named(it.kind), it.namespace or query.home, it.name, it.force)
         for it in request.delete
     ]
     for deletion in deletions:
         call.grant.require(Need("write", "namespace", deletion.namespace))
-    verdict = await call.services.applier.apply(writes, deletions, query.dry_run)
+    verdict = await call.services.applier.apply(
+        writes, deletions, query.dry_run, not query.no_check
+    )
     call.warnings += verdict.warnings
     return Applied(
         items=[_outcome(type(it.subject), it.subject, it) for it in verdict.writes],
@@ -212,6 +212,12 @@ async def apply(call: Call, query: Changing) -> Applied:
             for it, change in zip(deletions, verdict.deletions, strict=True)
         ],
     )
+
+
+async def namespaces(call: Call, query: Query) -> list[str]:
+    await call.services.store.sync()
+    used = {namespace for namespace, _ in call.services.store.catalog.addresses()}
+    return sorted(it for it in used if query.namespace in ("", it))
 
 
 def _outcome(kind: type[Resource], subject: Resource | Deletion, change: Change) -> Outcome:
@@ -226,7 +232,7 @@ def _endpoints(path: str, kind: type[Resource]) -> list[Endpoint]:
     shown = SecretKeys if kind is Secret else kind
     many: Any = list[shown]  # type: ignore[valid-type]
     return [
-        Endpoint("GET", path, f"List each {noun}", it.index, answer=many),
+        Endpoint("GET", path, f"List each {noun}", it.index, Listing, answer=many),
         Endpoint("POST", path, f"Create one {noun}", it.create, Writing, kind, Metadata, 201),
         Endpoint("GET", one, f"Read one {noun}", it.read, reading, answer=shown),
         Endpoint("PUT", one, f"Replace one {noun}", it.replace, Writing, kind, Metadata),
@@ -237,8 +243,9 @@ def _endpoints(path: str, kind: type[Resource]) -> list[Endpoint]:
 
 ENDPOINTS = scoped(
     "namespace",
-    *(endpoint for path, kind in COLLECTIONS.items() for endpoint in _endpoints(path, kind)),
+    *(endpoint for kind in KINDS for endpoint in _endpoints(kind.info().path, kind)),
     Endpoint(
         "POST", "/v2/apply", "Make a set of changes together", apply, Changing, Apply, Applied
     ),
+    Endpoint("GET", "/v2/namespaces", "List the namespaces in use", namespaces, answer=list[str]),
 )

@@ -14,8 +14,6 @@ from aiohttp import http_exceptions, web
 from aiohttp.typedefs import Middleware
 from pydantic import BaseModel
 
-from fissile.bus.errors import FissileError, Invalid
-from fissile.bus.resources.problems import InvalidResource
 from fissile.components.controller.access.grants import NOBODY, Authorizer, Grant
 from fissile.components.controller.admission.changes import Refusal
 from fissile.components.controller.api.endpoint import (
@@ -29,6 +27,8 @@ from fissile.components.controller.api.endpoint import (
 from fissile.components.controller.api.permission import bearer_token, permitted, while_granted
 from fissile.components.controller.api.table import ENDPOINTS
 from fissile.components.controller.services import Services
+from fissile.model.errors import FissileError, Invalid
+from fissile.model.resources.problems import InvalidResource
 
 log = logging.getLogger(__name__)
 

@@ -4,19 +4,19 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from fissile.bus.errors import Invalid
-from fissile.bus.names import check_topic
-from fissile.bus.resources.fields import Name, OptionalName
 from fissile.components.controller.access.grants import Access, Grant
 from fissile.components.controller.access.tokens import Tokens
 from fissile.components.controller.api.endpoint import Call, Endpoint, Query, Seconds, Shape
+from fissile.model.errors import Invalid
+from fissile.model.names import check_topic
+from fissile.model.resources.fields import Name, OptionalName
 
 MOST_TOPICS = 100
 
 
 class NewToken(Shape):
     name: Name
-    access: Literal["read", "publish", "write"]
+    access: Literal["read", "publish", "tools", "write"]
     namespace: OptionalName = ""
     topics: Annotated[list[str], Field(max_length=MOST_TOPICS)] = []
     lifetime: Seconds | None = None
@@ -46,6 +46,8 @@ async def create(call: Call, query: Query) -> IssuedToken:
         raise Invalid(f"the namespace differs from {query.namespace!r} in the URL; make them agree")
     if wanted.access == "publish" and namespace:
         raise Invalid("topics belong to no namespace; limit a publishing token by its topics")
+    if wanted.access == "tools" and wanted.topics:
+        raise Invalid("tools belong to no topic; limit a token for tools by its namespace")
     if wanted.lifetime == 0:
         raise Invalid("the token would expire at once; give a longer lifetime, or none")
     topics = tuple(check_topic(pattern, wildcards=True) for pattern in wanted.topics)

@@ -1,36 +1,35 @@
 """What triggers are doing, replays, and timers' schedules."""
 
 import asyncio
+import time
 from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
 from pydantic import Field
 
-from fissile.bus.errors import Conflict, Invalid, Unavailable
 from fissile.bus.events.brokers import LagsQueried
 from fissile.bus.events.delivery import LaneActivities, LanesQueried
 from fissile.bus.events.timers import TimerRunRequested
-from fissile.bus.lanes.bridges import Boxes
-from fissile.bus.lanes.dead_letters import Selection
-from fissile.bus.plans import LaneKind
-from fissile.bus.resources.cron import Schedule
-from fissile.bus.resources.durations import parse_duration
-from fissile.bus.resources.fields import OptionalName
-from fissile.bus.resources.message_queue_trigger import MessageQueueTrigger
-from fissile.bus.resources.time_trigger import TimeTrigger
-from fissile.bus.resources.watch_trigger import KubernetesWatchTrigger
 from fissile.components.controller.api.endpoint import Call, Endpoint, FromOne, Query, Shape, scoped
 from fissile.components.controller.planning.conditions import READY
 from fissile.components.controller.services import Services
+from fissile.model.errors import Conflict, Invalid, Unavailable
+from fissile.model.plans import Lane, LaneKind
+from fissile.model.resources.cron import Schedule
+from fissile.model.resources.durations import parse_duration
+from fissile.model.resources.fields import OptionalName
+from fissile.model.resources.kinds import BY_LANE
+from fissile.model.resources.message_queue_trigger import MessageQueueTrigger
+from fissile.model.resources.time_trigger import TimeTrigger
+from fissile.model.resources.trigger import EventTrigger
+from fissile.storage.lanes.bridges import BridgeStreams
+from fissile.storage.lanes.consumers import Progress
+from fissile.storage.lanes.dead_letters import Selection
 
-_TRIGGERS: dict[str, type[MessageQueueTrigger | TimeTrigger | KubernetesWatchTrigger]] = {
-    "topic": MessageQueueTrigger,
-    "broker": MessageQueueTrigger,
-    "timer": TimeTrigger,
-    "watch": KubernetesWatchTrigger,
-}
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _AT_ONCE = 100
+# Seconds after which an event that nothing holds back should have been taken.
+_OVERDUE = 15
 
 
 class OfKind(Query):
@@ -42,9 +41,14 @@ class Activity(Shape):
     namespace: str
     name: str
     backlog: int = 0
+    # Those of them that are parked behind their keys, or wait for their keys to be quiet.
+    parked: int = 0
+    debounced: int = 0
     in_flight: int = 0
     failures: int = 0
     waiting: str = ""
+    # What it waits for will not pass by itself.
+    stalled: bool = False
     dead_letters: int = 0
     # For an outside broker: records that wait there, and outcomes that wait to be sent there.
     lag: int | None = None
@@ -80,10 +84,14 @@ async def activity(call: Call, query: OfKind) -> list[Activity]:
         call.warnings.append(f"{', '.join(answers.silent)} did not say what is in flight")
     selection = Selection(namespace=query.namespace or None, kind=query.kind)
     dead = await services.dead_letters.count_by_trigger(selection)
-    owners = {owner for owner in services.plans.lane_owners() if owner[0] not in _TRIGGERS}
-    for kind, model in _TRIGGERS.items():
+    owners = {owner for owner in services.plans.lane_owners() if owner[0] not in BY_LANE}
+    for kind, model in BY_LANE.items():
         found = services.store.catalog.all(model)
-        owners |= {(kind, it.namespace, it.name) for it in found if _may_have(it, kind)}
+        owners |= {
+            (kind, it.namespace, it.name)
+            for it in found
+            if isinstance(it, EventTrigger) and it.lane_kind == kind
+        }
     rows = [
         Activity(
             kind=kind, namespace=namespace, name=name, dead_letters=dead[kind, namespace, name]
@@ -99,46 +107,79 @@ async def activity(call: Call, query: OfKind) -> list[Activity]:
     return rows
 
 
-def _may_have(trigger: object, kind: str) -> bool:
-    if isinstance(trigger, MessageQueueTrigger):
-        return trigger.spec.built_in == (kind == "topic")
-    return True
-
-
 async def _fill_outside(rows: list[Activity], services: Services) -> None:
     lags: dict[str, int] | None = None
-    for row in (row for row in rows if _TRIGGERS.get(row.kind) is MessageQueueTrigger):
+    for row in (row for row in rows if BY_LANE.get(row.kind) is MessageQueueTrigger):
         trigger = services.store.catalog.get(MessageQueueTrigger, row.namespace, row.name)
         if trigger is None or not trigger.spec.outside:
             continue
         if lags is None:
             answers = await services.bus.ask(LagsQueried(), "bridge")
             lags = {key: lag for each in answers.given for key, lag in each.triggers.items()}
-        row.lag, row.unsent = lags.get(trigger.key), await Boxes(services.bus).unsent(trigger)
+        row.lag, row.unsent = (
+            lags.get(trigger.key),
+            await BridgeStreams(services.bus).unsent(trigger),
+        )
         if not row.waiting and not services.bus.members.live("bridge"):
-            row.waiting = "no bridge is running"
+            row.waiting, row.stalled = "no bridge is running", True
 
 
 async def _fill(row: Activity, services: Services, reports: list[LaneActivities]) -> None:
-    for lane in services.plans.lanes(row.kind, row.namespace, row.name):
-        row.backlog += (await services.calls.lanes.progress(lane)).backlog
+    lanes = services.plans.lanes(row.kind, row.namespace, row.name)
+    known = [(lane, await services.calls.lanes.progress(lane)) for lane in lanes]
+    for lane, progress in known:
+        row.backlog += progress.backlog
+        row.parked += progress.parked
+        row.debounced += progress.debounced
         for seen in filter(None, (report.lanes.get(lane.key) for report in reports)):
             row.in_flight += seen.in_flight
             row.failures += seen.failures
-            row.waiting = row.waiting or seen.waiting
-    row.waiting = row.waiting or _standstill(row, services)
+            if seen.waiting and not row.stalled:
+                row.waiting, row.stalled = seen.waiting, seen.stalled
+    if not row.waiting:
+        row.waiting, row.stalled = _why_stalled(row, services)
+    if row.debounced and not row.waiting:
+        row.waiting = _waiting_for(row.debounced, "its key to be quiet", "their keys to be quiet")
+    for lane, progress in known:
+        said = [report.lanes.get(lane.key) for report in reports]
+        row.waiting = row.waiting or next((it.limit for it in said if it and it.limit), "")
+        if progress.backlog and not (row.waiting or row.in_flight):
+            is_unserved = bool(said) and all(it and it.standby for it in said)
+            row.waiting, row.stalled = await _why_idle(lane, progress, services, is_unserved)
 
 
-def _standstill(row: Activity, services: Services) -> str:
-    """Why nothing moves, where no router has said."""
-    if model := _TRIGGERS.get(row.kind):
+def _waiting_for(count: int, of_one: str, of_many: str) -> str:
+    return f"1 waits for {of_one}" if count == 1 else f"{count} wait for {of_many}"
+
+
+def _why_stalled(row: Activity, services: Services) -> tuple[str, bool]:
+    """Why nothing moves, where no router has said, and whether someone has to act."""
+    if model := BY_LANE.get(row.kind):
         trigger = services.store.catalog.items.get(model.key_for(row.namespace, row.name))
-        if isinstance(trigger, MessageQueueTrigger | TimeTrigger | KubernetesWatchTrigger):
+        if isinstance(trigger, EventTrigger):
             if trigger.spec.paused:
-                return "paused"
+                return "paused", False
             if (ready := trigger.status.condition(READY)) and ready.status == "False":
-                return ready.message or ready.reason
-    return "" if services.bus.members.live("router") else "no router is running"
+                return ready.message or ready.reason, ready.reason != "Connecting"
+    return ("", False) if services.bus.members.live("router") else ("no router is running", True)
+
+
+async def _why_idle(
+    lane: Lane, progress: Progress, services: Services, is_unserved: bool
+) -> tuple[str, bool]:
+    """For a backlog of which nothing runs. A busy lane is in that state for moments only."""
+    if progress.consumer_missing:
+        return "its consumer is missing; the janitor makes it again, or logs why it cannot", True
+    overdue = time.time() - _OVERDUE
+    if progress.started and progress.last_taken < time.time() - 1 and not is_unserved:
+        causes = ("a retry, its time or its batch", "a retry, their time or their batch")
+        return _waiting_for(progress.started, *causes), False
+    if progress.first_untaken and progress.last_taken < overdue:
+        selector = {"seq": progress.first_untaken, "next_by_subj": lane.source.subject}
+        event = await services.topics.envelopes.fetch(lane.source.stream, selector)
+        if event and event.time < overdue:
+            return "no router takes its events; see `fissile status` and the routers' log", True
+    return ("no router serves it at the moment; one is to take over" if is_unserved else ""), False
 
 
 async def replay(call: Call, query: Query) -> Replayed:

@@ -6,21 +6,20 @@ from typing import Any
 from aiohttp import web
 from pydantic import Field
 
-from fissile.bus.errors import Conflict, NotFound
-from fissile.bus.resources.fields import OptionalName, Positive
-from fissile.bus.resources.function import Function
-from fissile.bus.resources.versions import (
+from fissile.components.controller.admission.changes import Refusal, Write
+from fissile.components.controller.api.archives import send_code
+from fissile.components.controller.api.endpoint import BYTES, Call, Endpoint, Query, Shape, scoped
+from fissile.components.controller.planning.canaries import SPEC_OWNER
+from fissile.components.controller.planning.versions import versions_of
+from fissile.model.errors import Conflict, NotFound
+from fissile.model.resources.fields import OptionalName, Positive
+from fissile.model.resources.function import Function
+from fissile.model.resources.versions import (
     DESCRIPTION,
     DIGEST_PREFIX,
     FunctionAlias,
     FunctionVersion,
 )
-from fissile.components.controller.admission.changes import Refusal, Write
-from fissile.components.controller.api.archives import send_archive
-from fissile.components.controller.api.endpoint import BYTES, Call, Endpoint, Query, Shape, scoped
-from fissile.components.controller.planning.canaries import SPEC_OWNER
-from fissile.components.controller.planning.versions import versions_of
-from fissile.components.controller.releases import publishing
 
 
 class Version(Shape):
@@ -82,19 +81,19 @@ async def code(call: Call, query: Query) -> web.StreamResponse:
     version = await call.services.store.read(FunctionVersion, query.home, call.name)
     if version.spec.snapshot.executor_type == "container":
         raise NotFound(f"{version.noun} {version.name!r} runs an image, and has no code here")
-    return await send_archive(call, version.spec.package_digest.removeprefix(DIGEST_PREFIX))
+    return await send_code(call, version.spec.package_digest.removeprefix(DIGEST_PREFIX))
 
 
 async def publish(call: Call, query: Query) -> Published:
     description = (await call.body(Publication)).description
-    name, created = await publishing.publish(call.services, query.home, call.name, description)
+    name, created = await call.services.publisher.publish(query.home, call.name, description)
     return Published(name=name, created=created)
 
 
 async def collect(call: Call, query: Query) -> Collected:
     keep = (await call.body(Keeping)).keep
     function = await call.services.store.read(Function, query.home, call.name)
-    done = await publishing.collect(call.services, function, keep)
+    done = await call.services.publisher.collect(function, keep)
     return Collected(deleted=done.deleted, skipped=done.skipped, retained=done.retained)
 
 

@@ -6,8 +6,8 @@ import time
 from contextlib import suppress
 
 from fissile.bus.bus import Bus
-from fissile.bus.errors import Conflict, Forbidden
-from fissile.bus.record import Record
+from fissile.model.errors import Conflict, Forbidden
+from fissile.model.record import Record
 
 LIFETIME = 300
 

@@ -1,6 +1,7 @@
 """Serves the console's files in front of the API, and turns other sites' pages away from both."""
 
 import hashlib
+import re
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
@@ -9,10 +10,10 @@ from typing import NamedTuple
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
-from fissile.bus.errors import FissileError
 from fissile.components.controller.console.codes import redeem
 from fissile.components.controller.console.guards import Guard
 from fissile.components.controller.services import Services
+from fissile.model.errors import FissileError
 
 _ROOT = "/console/"
 _FOLDER = Path(__file__).parent / "static"
@@ -34,14 +35,15 @@ _HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
-    "Cache-Control": "no-cache",
 }
+# A folder that is named after the content of all files, so a browser may keep them for good.
+_VERSIONED = re.compile(r"(?:v-([0-9a-f]+)/)?(.*)", re.DOTALL)
+_KEEP = "max-age=31536000, immutable"
 
 
 class _File(NamedTuple):
     body: bytes
     media_type: str
-    tag: str
 
 
 def console(services: Services, hosts: Iterable[str] = ()) -> Middleware:
@@ -76,14 +78,18 @@ async def _sign_in(request: web.Request, services: Services) -> web.Response:
     return web.json_response({"token": token}, headers={"Cache-Control": "no-store"})
 
 
-def _send(request: web.Request, name: str) -> web.Response:
-    file = _files().get(name)
+def _send(request: web.Request, path: str) -> web.Response:
+    [(asked, name), *_] = _VERSIONED.findall(path)
+    version, files = _site()
+    file = files.get(name)
     if file is None:
         return web.Response(status=404, text=f"the console has no such file; open {_ROOT}\n")
     if request.method not in ("GET", "HEAD"):
         return web.Response(status=405, headers={"Allow": "GET, HEAD"})
-    headers = _HEADERS | {"ETag": file.tag}
-    if request.headers.get("If-None-Match") == file.tag:
+    headers = _HEADERS | {"ETag": f'"{version}"'}
+    # During an upgrade, a page from another controller may ask for another version.
+    headers["Cache-Control"] = _KEEP if asked == version else "no-cache"
+    if request.headers.get("If-None-Match") == headers["ETag"]:
         return web.Response(status=304, headers=headers)
     return web.Response(
         body=file.body, content_type=file.media_type, charset="utf-8", headers=headers
@@ -91,12 +97,16 @@ def _send(request: web.Request, name: str) -> web.Response:
 
 
 @cache
-def _files() -> dict[str, _File]:
-    """Looked up by name, so no request's path ever reaches the disk."""
-    files = {}
-    for path in _FOLDER.rglob("*"):
-        if media_type := _TYPES.get(path.suffix):
-            body = path.read_bytes()
-            tag = f'"{hashlib.sha256(body).hexdigest()[:16]}"'
-            files[path.relative_to(_FOLDER).as_posix()] = _File(body, media_type, tag)
-    return files
+def _site() -> tuple[str, dict[str, _File]]:
+    """The version, and the files by name, so that no request's path ever reaches the disk."""
+    files = {
+        path.relative_to(_FOLDER).as_posix(): _File(path.read_bytes(), _TYPES[path.suffix])
+        for path in sorted(_FOLDER.rglob("*"))
+        if path.suffix in _TYPES
+    }
+    version = hashlib.sha256(b"".join(it.body for it in files.values())).hexdigest()[:16]
+    # Else the browser learns of each module only from the one that imports it.
+    scripts = (f'<link rel="modulepreload" href="{it}">' for it in files if it.endswith(".js"))
+    page = files["index.html"].body.decode().replace("</head>", "".join(scripts) + "</head>")
+    page = re.sub(r'( href="| src=")', rf"\1v-{version}/", page)
+    return version, files | {"index.html": _File(page.encode(), "text/html")}

@@ -5,11 +5,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import TypeVar
 
-from fissile.bus.archives import Archives
 from fissile.bus.bus import Bus
-from fissile.bus.errors import Conflict, Full, Invalid, Unavailable
-from fissile.bus.resources.base import Resource
-from fissile.bus.resources.configuration import Configuration
 from fissile.components.controller.admission.changes import (
     Change,
     Deletion,
@@ -25,8 +21,13 @@ from fissile.components.controller.catalog import Draft, Index
 from fissile.components.controller.kubernetes import translation
 from fissile.components.controller.kubernetes.cluster import Cluster, unless_deleted
 from fissile.components.controller.kubernetes.intake import Intake
+from fissile.components.controller.rollouts import Rollouts
 from fissile.components.controller.store import Store
 from fissile.kube.kinds import Object
+from fissile.model.errors import Conflict, Full, Invalid, Unavailable
+from fissile.model.resources.base import Resource
+from fissile.model.resources.configuration import Configuration
+from fissile.storage.archives import Archives
 
 R = TypeVar("R", bound=Resource)
 
@@ -34,7 +35,7 @@ R = TypeVar("R", bound=Resource)
 _MOST_TRIES = 5
 
 
-class _Outlook:
+class _ClusterLookup:
     """The catalog, with secrets and configmaps from the cluster. It notes those that it lacks."""
 
     on_kubernetes = True
@@ -64,29 +65,30 @@ class ClusterApplier(Applier):
         store: Store,
         archives: Archives,
         barrier: Barrier,
+        rollouts: Rollouts,
         cluster: Cluster,
         intake: Intake,
     ) -> None:
-        super().__init__(bus, store, archives, barrier)
+        super().__init__(bus, store, archives, barrier, rollouts)
         self._cluster = cluster
         self._intake = intake
 
     async def _draft(
         self, writes: Sequence[Write], deletions: Sequence[Deletion]
     ) -> tuple[Verdict, Draft]:
-        outlook = _Outlook(self._store.catalog)
+        lookup = _ClusterLookup(self._store.catalog)
         while True:
             try:
-                verdict, draft = admit(outlook, writes, deletions, datetime.now(UTC))
+                verdict, draft = admit(lookup, writes, deletions, datetime.now(UTC))
             except Refusal:
-                if not outlook.lacking:
+                if not lookup.lacking:
                     raise
             else:
-                if not outlook.lacking:
+                if not lookup.lacking:
                     break
-            keys, outlook.lacking = list(outlook.lacking), set()
+            keys, lookup.lacking = list(lookup.lacking), set()
             found = await asyncio.gather(*map(self._cluster.read, keys))
-            outlook.fetched.update(zip(keys, found, strict=True))
+            lookup.fetched.update(zip(keys, found, strict=True))
         for change in verdict.writes:
             with blaming(change.item):
                 self._cluster.check_served(change.subject.namespace)
@@ -149,14 +151,17 @@ class ClusterApplier(Applier):
         try:
             await self._intake.store(change)
         except Conflict:
-            await self._take_latest(subject.key)
+            await self._take_latest(subject.key, written)
 
-    async def _take_latest(self, key: str) -> None:
+    async def _take_latest(self, key: str, written: Object | None) -> None:
         """Another controller, or a build's report, reached the bus first."""
         while True:
             await self._store.sync()
+            found = unless_deleted(await self._cluster.fetch(key))
+            # What this request wrote has passed the checks for pending events, or was forced.
+            ours = found and written and translation.mark_of(found) == translation.mark_of(written)
             try:
-                await self._intake.take(key, unless_deleted(await self._cluster.fetch(key)))
+                await self._intake.take(key, found, force=bool(ours))
                 return
             except Conflict:
                 continue

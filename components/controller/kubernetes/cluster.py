@@ -5,17 +5,18 @@ from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
-from fissile.bus.errors import Conflict, Forbidden, Invalid
-from fissile.bus.resources.base import Resource
-from fissile.bus.resources.configuration import Configuration
-from fissile.bus.resources.kinds import KINDS
-from fissile.components.controller.kubernetes import carrying, translation
+from fissile.components.controller.kubernetes import pruned_fields, translation
 from fissile.components.controller.kubernetes.settings import EVERY_NAMESPACE
 from fissile.components.controller.kubernetes.translation import kind_in_cluster, split_key
 from fissile.kube.client import Kube, Selection
 from fissile.kube.informer import Informer, without_managed_fields
 from fissile.kube.kinds import Object
 from fissile.kube.names import to_kube
+from fissile.model.errors import Conflict, Forbidden, Invalid, NotFound
+from fissile.model.resources.base import Resource
+from fissile.model.resources.configuration import Configuration
+from fissile.model.resources.kinds import KINDS
+from fissile.model.resources.package import Package
 
 R = TypeVar("R", bound=Resource)
 
@@ -65,9 +66,12 @@ class Cluster:
         return informer is None or informer.loaded.is_set()
 
     def cached(self, key: str) -> Object | None:
+        return unless_deleted(self.cached_even_if_deleted(key))
+
+    def cached_even_if_deleted(self, key: str) -> Object | None:
         _, namespace, name = split_key(key)
         informer = self._informer(key)
-        return unless_deleted(informer.get(namespace, to_kube(name))) if informer else None
+        return informer.get(namespace, to_kube(name)) if informer else None
 
     async def fetch(self, key: str) -> Object | None:
         kind, namespace, name = split_key(key)
@@ -96,6 +100,16 @@ class Cluster:
         kind = kind_in_cluster(type(resource))
         await self.kube.delete(kind, resource.namespace, metadata["name"], uid=metadata["uid"])
 
+    async def drop_deployment(self, package: Object) -> Object:
+        """Raises `Conflict` unless `package` is the latest."""
+        metadata = package["metadata"]
+        patch = {
+            "metadata": {"resourceVersion": metadata["resourceVersion"]},
+            "spec": {"deployment": None},
+        }
+        kind = kind_in_cluster(Package)
+        return await self.kube.patch(kind, metadata["namespace"], metadata["name"], patch)
+
     async def write(self, resource: Resource, current: Object | None) -> Object:
         """Raises `Conflict` unless `current` is the latest."""
         if current and not unless_deleted(current):
@@ -110,9 +124,11 @@ class Cluster:
             if isinstance(resource, Configuration):
                 raise
         # The CRD is Fission's, or an older one of ours. A dry run shows what it would keep.
-        spec = carrying.with_stand_ins(resource.spec, body["spec"])  # type: ignore[attr-defined]
+        spec = pruned_fields.with_stand_ins(resource.spec, body["spec"])  # type: ignore[attr-defined]
         kept = await self._send(resource, body | {"spec": spec}, dryRun="All")
-        return await self._send(resource, translation.carry(resource, body, kept["spec"]))
+        return await self._send(
+            resource, translation.with_pruned_fields(resource, body, kept["spec"])
+        )
 
     async def _send(self, resource: Resource, body: Object, **query: str) -> Object:
         kind, metadata = kind_in_cluster(type(resource)), body["metadata"]
@@ -126,6 +142,14 @@ class Cluster:
             raise Conflict(
                 f"{resource.noun} {resource.name!r} changed meanwhile; try again"
             ) from None
+        except NotFound:
+            informer = self._informer(resource.key)
+            if informer and isinstance(informer.problem, NotFound):
+                raise Invalid(
+                    f"the cluster has no CRD for {resource.plural}, as Helm adds none in an "
+                    f"upgrade; run `kubectl create -f` on crds/{resource.plural}.yaml of the chart"
+                ) from None
+            raise
 
     def _informer(self, key: str) -> Informer | None:
         kind, namespace, _ = split_key(key)

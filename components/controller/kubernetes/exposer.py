@@ -2,9 +2,6 @@
 
 from datetime import UTC, datetime
 
-from fissile.bus.errors import Forbidden, Invalid, NotFound
-from fissile.bus.resources.base import Condition
-from fissile.bus.resources.http_trigger import HTTPTrigger
 from fissile.components.controller.kubernetes import gateways
 from fissile.components.controller.kubernetes.cluster import Cluster
 from fissile.components.controller.kubernetes.gateways import ROUTE_NAME, ROUTE_NAMESPACE, Backend
@@ -12,10 +9,13 @@ from fissile.components.controller.kubernetes.translation import split_key
 from fissile.components.controller.planning import conditions
 from fissile.components.controller.planning.conditions import EXPOSED
 from fissile.components.controller.store import Store
-from fissile.components.controller.worklist import Worklist
 from fissile.kube.client import Selection
 from fissile.kube.informer import Informer
 from fissile.kube.kinds import HTTP_ROUTES, INGRESSES, Kind, Object
+from fissile.model.errors import Forbidden, Invalid, NotFound
+from fissile.model.resources.base import Condition
+from fissile.model.resources.http_trigger import HTTPTrigger
+from fissile.service.work_queue import WorkQueue
 
 _AFTER_REFUSAL = 5.0
 
@@ -26,7 +26,7 @@ class Exposer:
         self._cluster = cluster
         self._kube = cluster.kube
         self._backend = backend
-        self._work = Worklist("expose")
+        self._work = WorkQueue("expose")
         # What we last applied, and how the object looked then.
         self._applied: dict[str, object] = {}
         labels = f"{ROUTE_NAME},{ROUTE_NAMESPACE}"
@@ -40,7 +40,7 @@ class Exposer:
         cluster.listeners.append(self._route_changed)
 
     async def run(self) -> None:
-        await self._work.run(lambda keys: self._work.each(keys, self._expose))
+        await self._work.run(self._expose)
 
     def _route_changed(self, key: str) -> None:
         if key.startswith(f"{HTTPTrigger.plural}."):

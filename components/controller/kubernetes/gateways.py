@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from fissile.bus.resources.exposure import IngressConfig, RouteConfig
-from fissile.bus.resources.http_trigger import HTTPTrigger, HTTPTriggerSpec
 from fissile.kube.kinds import HTTP_ROUTES, INGRESSES, Kind, Object
 from fissile.kube.names import dns_label
+from fissile.model.resources.exposure import IngressConfig, RouteConfig
+from fissile.model.resources.http_trigger import HTTPTrigger, HTTPTriggerSpec
 
 # An owner reference cannot cross namespaces, so these labels say whose it is.
 ROUTE_NAME = "fissile.io/route"
@@ -33,6 +33,10 @@ def exposure_of(trigger: HTTPTrigger, backend: Backend) -> tuple[Kind, Object] |
             "app.kubernetes.io/managed-by": "fissile",
             ROUTE_NAME: trigger.name,
             ROUTE_NAMESPACE: trigger.namespace,
+            # Fission's, for its users' selectors.
+            "triggerName": trigger.name,
+            "triggerNamespace": trigger.namespace,
+            "functionName": spec.function_ref.name,
         },
         "annotations": config.annotations,
     }

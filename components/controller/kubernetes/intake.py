@@ -7,19 +7,19 @@ from datetime import UTC, datetime
 from itertools import groupby
 from typing import TypeVar
 
-from fissile.bus.archives import Archives
 from fissile.bus.bus import Bus
-from fissile.bus.errors import Conflict, Forbidden, Invalid, TooLarge
 from fissile.bus.events.builds import BuildRequested
 from fissile.bus.events.resources import ResourceChanged, TopicsChanged
-from fissile.bus.resources.base import Resource
-from fissile.bus.resources.function import Function
-from fissile.bus.resources.kinds import KINDS
-from fissile.bus.resources.message_queue_trigger import MessageQueueTrigger
-from fissile.bus.resources.package import Package
-from fissile.bus.topics import Topics
-from fissile.components.controller.admission.changes import Change, Deletion, Refusal, Write
+from fissile.components.controller.admission.changes import (
+    Change,
+    Deletion,
+    EventsPending,
+    Refusal,
+    Write,
+)
 from fissile.components.controller.admission.drafting import adopt, source_package_name
+from fissile.components.controller.admission.pending_events import PendingEventsCheck
+from fissile.components.controller.backlogs import BacklogGuard
 from fissile.components.controller.catalog import links_of, topics_of
 from fissile.components.controller.kubernetes import translation
 from fissile.components.controller.kubernetes.cluster import Cluster, unless_deleted
@@ -27,8 +27,16 @@ from fissile.components.controller.kubernetes.translation import is_configuratio
 from fissile.components.controller.reconciler import plan_of
 from fissile.components.controller.replays import StartingPoints
 from fissile.components.controller.store import Store, next_version
-from fissile.components.controller.worklist import Worklist
 from fissile.kube.kinds import Object
+from fissile.model.errors import Conflict, Forbidden, Invalid, TooLarge
+from fissile.model.resources.base import Resource
+from fissile.model.resources.function import Function
+from fissile.model.resources.kinds import KINDS
+from fissile.model.resources.message_queue_trigger import MessageQueueTrigger
+from fissile.model.resources.package import Package
+from fissile.service.work_queue import WorkQueue
+from fissile.storage.archives import Archives
+from fissile.storage.topics import Topics
 
 log = logging.getLogger(__name__)
 
@@ -36,13 +44,19 @@ T = TypeVar("T")
 
 # Another controller stores a secret just before the function that needs it.
 _UNUSED_FOR = 1.0
+# A change that is held back is tried again after this many seconds. A slow check holds the store's
+# lock, so it is followed by a rest of this many times its length.
+_HELD_FOR = 2.0
+_REST = 50
 
 
 class Intake:
     def __init__(self, bus: Bus, store: Store, archives: Archives, cluster: Cluster) -> None:
-        self.work = Worklist("take in")
+        self.work = WorkQueue("take in")
         # Why the latest version of an object is not on the bus. The one before it keeps working.
         self.problems: dict[str, str] = {}
+        # The keys of those among them that wait for pending events.
+        self.held: set[str] = set()
         # Each is called with a key that has been looked at.
         self.listeners: list[Callable[[str], None]] = []
         self._bus = bus
@@ -51,6 +65,7 @@ class Intake:
         self._archives = archives
         self._cluster = cluster
         self._topics = Topics(bus)
+        self._backlogs = BacklogGuard(bus)
         self._starts = StartingPoints(bus, store)
         # The marks of both sides when they were last compared.
         self._compared: dict[str, object] = {}
@@ -59,26 +74,32 @@ class Intake:
         store.listeners.append(self._resource_changed)
 
     async def run(self) -> None:
-        await self.work.run(self._look_at)
+        await self.work.run_batches(self._look_at)
 
     def is_current(self, key: str, found: Object | None) -> bool:
         """Whether the bus, or else `problems`, stands for this version of the object."""
         return self._compared.get(key) == self._marks(key, found)
 
-    async def take(self, key: str, found: Object | None) -> bool:
+    async def take(self, key: str, found: Object | None, force: bool = False) -> bool:
         """Makes the bus agree with `found`, and says whether that changed it.
 
         Hold the store's lock. `found` must have been read after the store was synced, so that a
         later version is never undone.
         """
         marks = self._marks(key, found)
-        if marks and self._compared.get(key) == marks:
+        if marks and self._compared.get(key) == marks and key not in self.held:
             return False
-        changed, problem = False, ""
+        changed, problem, held, began = False, "", False, time.monotonic()
         try:
-            changed = await self._adopt(key, found)
+            changed = await self._adopt(key, found, force)
         except (Refusal, Invalid, TooLarge) as error:
             problem = str(error)
+            if found and isinstance(error, Refusal) and isinstance(error.error, EventsPending):
+                command = translation.command_to_force(split_key(key)[0], found)
+                fix = f"the change is made once they are settled, or at once after `{command}`"
+                problem, held = f"{error.error.finding}; {fix}", True
+                self.work.add_later(key, max(_HELD_FOR, (time.monotonic() - began) * _REST))
+        (self.held.add if held else self.held.discard)(key)
         if not changed:
             _keep(self._compared, key, marks)
         self._note(key, problem)
@@ -129,7 +150,7 @@ class Intake:
             async with self._store.lock:
                 for _, of_one_kind in groupby(sorted(due, key=rank), rank):
                     await self._store.sync()
-                    await self.work.each(of_one_kind, self._look)
+                    await self.work.process_all(of_one_kind, self._look)
         for key in keys:
             self._tell(key)
 
@@ -137,7 +158,9 @@ class Intake:
         if is_configuration(key):
             in_use = key in self._catalog.items or self._catalog.users(key, Resource)
             return bool(in_use) or key in self.problems
-        return self._cluster.is_known(key) and not self.is_current(key, self._cluster.cached(key))
+        if not self._cluster.is_known(key):
+            return False
+        return key in self.held or not self.is_current(key, self._cluster.cached(key))
 
     async def _look(self, key: str) -> None:
         if is_configuration(key):
@@ -163,7 +186,7 @@ class Intake:
             read = translation.resource_of(type(old), found)
         except Invalid:
             return False
-        return translation.wish_of(read) == translation.wish_of(old)
+        return translation.desired_state(read) == translation.desired_state(old)
 
     def _lacks_source_package(self, resource: Resource) -> bool:
         if not isinstance(resource, Function) or not resource.spec.package.source:
@@ -171,7 +194,7 @@ class Intake:
         name = source_package_name(resource.name)
         return self._catalog.get(Package, resource.namespace, name) is None
 
-    async def _adopt(self, key: str, found: Object | None) -> bool:
+    async def _adopt(self, key: str, found: Object | None, force: bool) -> bool:
         kind, namespace, name = split_key(key)
         old, now = self._catalog.items.get(key), datetime.now(UTC)
         if old and found and self._agree(old, found):
@@ -184,8 +207,13 @@ class Intake:
             return True
         if found is None:
             return False
+        if isinstance(old, Package) and _outdates_fissions_build(old, found):
+            found = await self._cluster.drop_deployment(found)
         filename = translation.annotation(found, translation.FILENAME)
-        write = Write(kind, namespace, translation.document_of(found), filename=filename)
+        force = force or translation.is_forced(found)
+        write = Write(
+            kind, namespace, translation.document_of(found), filename=filename, force=force
+        )
         steps = adopt(self._catalog, write, now)
         for change in steps:
             if change.new and change.new.key == key:
@@ -193,6 +221,10 @@ class Intake:
                     change.new = translation.born_as(change.new, found, with_time=True)
                     change.new = translation.with_progress(change.new, found)
                 self._store.check_size(change.new, plan_of(change.new, self._catalog))
+        warnings = await self._backlogs.check(steps, only_deletes=False)
+        warnings += await PendingEventsCheck(self._bus).run(steps, self._catalog)
+        for warning in warnings:
+            log.warning("%s: %s", key, warning)
         await self._carry_out(key, steps)
         return bool(steps)
 
@@ -258,6 +290,16 @@ class Intake:
             listener(key)
 
 
+def _outdates_fissions_build(old: Package, found: Object) -> bool:
+    """Fission's builder left its result in the spec, where it would win over a new source."""
+    new = translation.resource_of(Package, found)
+    assert isinstance(new, Package)
+    before, after = old.spec, new.spec
+    built = before.source and before.deployment and before.deployment.is_in_fissions_storage
+    changed = (before.source, before.build_command) != (after.source, after.build_command)
+    return bool(built and after.source and changed and after.deployment == before.deployment)
+
+
 def _keep(values: dict[str, T], key: str, value: T) -> None:
     if value:
         values[key] = value
@@ -267,7 +309,9 @@ def _keep(values: dict[str, T], key: str, value: T) -> None:
 
 def _stamped_configuration(new: Resource, old: Resource | None) -> Resource:
     """Revisions go by its generation, so that moves with its values and never repeats."""
-    wishes = [translation.wish_of(it) | {"metadata": it.metadata.uid} for it in (new, old) if it]
+    wishes = [
+        translation.desired_state(it) | {"metadata": it.metadata.uid} for it in (new, old) if it
+    ]
     generation = int(next_version(None, datetime.now(UTC)))
     if old:
         last = old.metadata.generation

@@ -4,12 +4,14 @@ import hashlib
 from datetime import datetime
 from pathlib import PureWindowsPath
 
-from fissile.bus.builds import build_inputs, needs_work, remote_deployment
 from fissile.bus.events.builds import BuildFinished
-from fissile.bus.resources.archive import STORE_PREFIX, Archive, Checksum
-from fissile.bus.resources.environment import Environment
-from fissile.bus.resources.package import Package, PackageStatus
 from fissile.components.controller.store import next_version
+from fissile.environments.python.fissile_manifests import has_dependency_header
+from fissile.fetcher.normalize import normalize
+from fissile.model.resources.archive import STORE_PREFIX, Archive, Checksum
+from fissile.model.resources.environment import Environment
+from fissile.model.resources.package import Package, PackageStatus
+from fissile.storage.builds import build_inputs, is_outdated, needs_work, remote_deployment
 
 _LONGEST_LOG = 96 << 10
 _NOTHING = "the package has neither a source nor a deployment; give it code"
@@ -29,11 +31,13 @@ def prepare(
 ) -> Package:
     """The package as the user wrote it, with the status and last result that still apply."""
     status = previous.status if previous else PackageStatus()
+    if _is_script_to_build(package, environment):
+        moved = {"source": package.spec.deployment, "deployment": None}
+        package = package.model_copy(update={"spec": package.spec.model_copy(update=moved)})
     deployment = package.spec.deployment
     if remote_deployment(package) or (deployment is None and package.spec.source):
         kept = _with_result(package.model_copy(update={"status": status}))
-        outdated = status.content_hash != build_inputs(package, environment)
-        return restart(kept, environment, now) if outdated else kept
+        return restart(kept, environment, now) if is_outdated(kept, environment) else kept
     if deployment and deployment.literal:
         digest = hashlib.sha256(deployment.literal_bytes).hexdigest()
     else:
@@ -54,8 +58,7 @@ def prepare(
 
 def follow_environment(package: Package, environment: Environment | None, now: datetime) -> Package:
     """Another builder, or another command, means another build."""
-    inputs = package.status.content_hash
-    if inputs and environment and inputs != build_inputs(package, environment):
+    if package.status.content_hash and environment and is_outdated(package, environment):
         return restart(package, environment, now)
     return package
 
@@ -86,6 +89,15 @@ def finish(package: Package, outcome: BuildFinished, now: datetime) -> Package:
     metadata = package.metadata
     stamp = {"generation": metadata.generation + 1, "resource_version": next_version(metadata, now)}
     return built.model_copy(update={"metadata": metadata.model_copy(update=stamp)})
+
+
+def _is_script_to_build(package: Package, environment: Environment | None) -> bool:
+    """A single file with a PEP 723 header needs a build, however it was given."""
+    spec = package.spec
+    if not (environment and environment.spec.is_python and spec.deployment) or spec.source:
+        return False
+    script = normalize("", spec.deployment.literal_bytes)
+    return b"\0" not in script and has_dependency_header(script)
 
 
 def _with_status(package: Package, now: datetime, **changes: str) -> Package:

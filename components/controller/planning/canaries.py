@@ -1,22 +1,21 @@
 """What a canary moves, and what it does next. Nothing here does I/O."""
 
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
-from fissile.bus.errors import Invalid, NotFound
-from fissile.bus.resources.base import Condition, Resource
-from fissile.bus.resources.canary import CanaryConfig, CanaryConfigSpec
-from fissile.bus.resources.function import Function
-from fissile.bus.resources.http_trigger import HTTPTrigger
-from fissile.bus.resources.kinds import BY_KIND
-from fissile.bus.resources.message_queue_trigger import MessageQueueTrigger
-from fissile.bus.resources.time_trigger import TimeTrigger
-from fissile.bus.resources.versions import FunctionAlias
-from fissile.bus.resources.watch_trigger import KubernetesWatchTrigger
 from fissile.components.controller.catalog import Lookup
 from fissile.components.controller.planning.versions import find_version, missing_pin, no_version
-
-Trigger = HTTPTrigger | MessageQueueTrigger | TimeTrigger | KubernetesWatchTrigger
+from fissile.model.errors import Invalid, NotFound
+from fissile.model.kinds import KIND_TABLE
+from fissile.model.names import function_of
+from fissile.model.resources.base import Condition, Resource
+from fissile.model.resources.canary import CanaryConfig, CanaryConfigSpec
+from fissile.model.resources.function import Function
+from fissile.model.resources.http_trigger import HTTPTrigger
+from fissile.model.resources.kinds import BY_KIND
+from fissile.model.resources.trigger import Trigger
+from fissile.model.resources.versions import FunctionAlias
 
 # The annotation by which a spec folder owns an object.
 SPEC_OWNER = "fission-uid"
@@ -62,26 +61,53 @@ def split_of(canary: CanaryConfig, resources: Lookup) -> Split:
         raise NotFound(f"{kind.noun} {spec.trigger!r} does not exist; create it first")
     if trigger.spec.function_ref.alias:
         return _split_by_alias(spec, trigger, resources)
+    old, new = spec.old_function, spec.new_function
+    subject = f"{trigger.noun} {trigger.name!r}"
+    functions = {name: resources.get(Function, trigger.namespace, name) for name in (old, new)}
+    if not all(functions.values()) and all(
+        find_version(resources, trigger.namespace, function_of(old), name) for name in (old, new)
+    ):
+        raise Invalid(
+            f"{subject} names no alias, which a canary between versions needs; "
+            f"run {_commands_for_alias(spec, trigger, resources)}"
+        )
     if not isinstance(trigger, HTTPTrigger):
         raise Invalid(
-            f"{kind.noun} {trigger.name!r} names no alias; give it one with --function-alias, "
+            f"{subject} names no alias; give it one with --function-alias, "
             "and name versions as the old and the new"
         )
-    return _split_by_weights(spec, trigger, resources)
+    for name, function in functions.items():
+        if function is None:
+            raise NotFound(
+                f"function {name!r} does not exist, and the old and the new are not two versions "
+                "of one; see `fissile fn list` and `fissile fn versions`"
+            )
+    return _split_by_weights(spec, trigger)
 
 
-def _split_by_weights(spec: CanaryConfigSpec, trigger: HTTPTrigger, resources: Lookup) -> Split:
+def _commands_for_alias(spec: CanaryConfigSpec, trigger: Trigger, resources: Lookup) -> str:
+    """Always with a new alias: a canary on one that exists would move its other users too."""
+    namespace, function = trigger.namespace, function_of(spec.old_function)
+    names = (f"canary-{number}" for number in count(1))
+    alias = next(name for name in names if not resources.get(FunctionAlias, namespace, name))
+    command = KIND_TABLE[spec.trigger_kind].command
+    return (
+        f"`fissile alias create --name {alias} --function {function} "
+        f"--version {spec.old_function} -n {namespace}`, and then `fissile {command} update "
+        f"--name {trigger.name} --function {function} --function-alias {alias} "
+        f"--function-version= -n {namespace}`"
+    )
+
+
+def _split_by_weights(spec: CanaryConfigSpec, trigger: HTTPTrigger) -> Split:
     old, new = spec.old_function, spec.new_function
     weights = trigger.spec.function_ref.function_weights
     if not {old, new} <= weights.keys() or weights[old] + weights[new] != sum(weights.values()):
         raise Invalid(
             f"{trigger.noun} {trigger.name!r} must name an alias, or weigh {old!r} and {new!r} "
             f"and nothing else; run `fissile route update --name {trigger.name} --function {old} "
-            f"--weight 100 --function {new} --weight 0`"
+            f"--weight 100 --function {new} --weight 0 -n {trigger.namespace}`"
         )
-    for name in (old, new):
-        if resources.get(Function, trigger.namespace, name) is None:
-            raise NotFound(f"function {name!r} does not exist; see `fissile fn list`")
     return Split(trigger, trigger, old, new, round(100 * weights[new] / sum(weights.values())))
 
 
@@ -107,7 +133,8 @@ def _split_by_alias(spec: CanaryConfigSpec, trigger: Trigger, resources: Lookup)
     if alias.spec.secondary_version not in ("", new):
         raise Invalid(
             f"{subject} shares its calls with {alias.spec.secondary_version!r}; "
-            f"end that with `fissile alias update --name {alias.name} --clear-weight`"
+            f"end that with `fissile alias update --name {alias.name} --clear-weight "
+            f"-n {alias.namespace}`"
         )
     weight = alias.spec.weight
     return Split(trigger, alias, old, new, 0 if weight is None else 100 - weight)

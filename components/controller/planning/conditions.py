@@ -4,39 +4,44 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, TypeVar
 
-from fissile.bus.instances import Instance
-from fissile.bus.resources.base import Condition, Resource, Status, with_condition
-from fissile.bus.resources.canary import CanaryConfig
-from fissile.bus.resources.environment import Environment
-from fissile.bus.resources.function import Function
-from fissile.bus.resources.http_trigger import HTTPTrigger
-from fissile.bus.resources.message_queue_trigger import BROKER_READY, MessageQueueTrigger
-from fissile.bus.resources.package import Package
-from fissile.bus.resources.time_trigger import TimeTrigger
-from fissile.bus.resources.versions import FunctionAlias
-from fissile.bus.resources.watch_trigger import KubernetesWatchTrigger
-from fissile.components.controller.catalog import Lookup
+from fissile.components.controller.catalog import Lookup, callees_of, references_of
 from fissile.components.controller.planning.canaries import canary_conditions
-from fissile.components.controller.planning.revisions import hindrance_of
-from fissile.components.controller.planning.routes import describe_rivalry, rivals_of, seniority
+from fissile.components.controller.planning.revisions import blocker_of, revision_of
+from fissile.components.controller.planning.routes import (
+    conflicts_of,
+    describe_conflict,
+    why_keyless,
+)
+from fissile.components.controller.planning.tools import why_not_offered
 from fissile.components.controller.planning.versions import alias_conditions, missing_pin
 from fissile.components.controller.support import why_idle
+from fissile.model.instances import WITHIN_MEMORY, Instance
+from fissile.model.plans import Update
+from fissile.model.resources.base import Condition, Resource, Status, with_condition
+from fissile.model.resources.canary import CanaryConfig
+from fissile.model.resources.environment import Environment
+from fissile.model.resources.function import Function
+from fissile.model.resources.http_trigger import HTTPTrigger
+from fissile.model.resources.message_queue_trigger import BROKER_READY, MessageQueueTrigger
+from fissile.model.resources.package import Package
+from fissile.model.resources.trigger import EventTrigger, Trigger, creation_order
+from fissile.model.resources.versions import FunctionAlias
+from fissile.model.resources.watch_trigger import KubernetesWatchTrigger
+from fissile.model.resources.workflow import Workflow
+from fissile.model.resources.workflow_run import WorkflowRun
 
 R = TypeVar("R", bound=Resource)
 
 READY = "Ready"
 # Present, and false, while the revision in the function's stored status fails to load.
 LOADED = "Loaded"
+# False while a function serves an earlier revision than its resources ask for.
+UP_TO_DATE = "UpToDate"
+TOOL_EXPOSED = "ToolExposed"
 # On Kubernetes: a route's Ingress or HTTPRoute, and an environment's pods.
 EXPOSED = "Exposed"
 POOL_READY = "PoolReady"
 BUILDER_READY = "BuilderReady"
-# What a trigger's own component reports. Ready follows from it.
-BINDINGS: dict[type[Resource], tuple[str, str]] = {
-    MessageQueueTrigger: ("BindingReady", "Subscribed"),
-    TimeTrigger: ("Scheduled", "CronRegistered"),
-    KubernetesWatchTrigger: ("Subscribed", "Subscribed"),
-}
 
 _BUILDS: dict[str, tuple[bool | None, str]] = {
     "pending": (None, "BuildPending"),
@@ -83,9 +88,16 @@ def load_failure_is_over(function: Function, revision: str, instances: Iterable[
     )
 
 
-def conditions_of(resource: Resource, resources: Lookup, has_lanes: bool) -> list[Condition]:
+def conditions_of(
+    resource: Resource, resources: Lookup, has_lanes: bool, update: Update | None = None
+) -> list[Condition]:
     if isinstance(resource, Function):
-        return _of_function(resource, resources)
+        up_to_date = condition(UP_TO_DATE, True, "UpToDate")
+        if update:
+            message = f"{update.message}; the previous revision is serving"
+            up_to_date = condition(UP_TO_DATE, False, update.reason, message)
+        details = [*_memory(resource, resources), *_tool(resource, resources)]
+        return [up_to_date, *details, *_of_function(resource, resources, waits=bool(update))]
     if message := why_idle(resource, resources.on_kubernetes):
         return [condition(READY, False, "NotSupported", message)]
     match resource:
@@ -96,11 +108,18 @@ def conditions_of(resource: Resource, resources: Lookup, has_lanes: bool) -> lis
             return alias_conditions(resource, resources)
         case CanaryConfig():
             return canary_conditions(resource)
+        case WorkflowRun():
+            return _of_run(resource)
+        case Workflow():
+            return [
+                condition("Validated", True, "GraphValid"),
+                _missing_function(resource, resources) or condition(READY, True, "Available"),
+            ]
         case HTTPTrigger():
             admitted = _missing_function(resource, resources) or _admission(resource, resources)
             ready = _failure(resource, EXPOSED) if admitted.status == "True" else None
             return [admitted.model_copy(update={"type": "RouteAdmitted"}), ready or admitted]
-        case MessageQueueTrigger() | TimeTrigger() | KubernetesWatchTrigger():
+        case EventTrigger():
             # A watch has its lane before the cluster has answered.
             is_watch = isinstance(resource, KubernetesWatchTrigger)
             binding = _binding(resource, has_lanes and not is_watch)
@@ -121,9 +140,9 @@ def _failure(resource: Resource | None, *names: str) -> Condition | None:
     return None
 
 
-def _of_function(function: Function, resources: Lookup) -> list[Condition]:
+def _of_function(function: Function, resources: Lookup, waits: bool) -> list[Condition]:
     ready = condition(READY, True, "Available")
-    if found := hindrance_of(function, resources):
+    if not waits and (found := blocker_of(function, resources)):
         ready = condition(READY, False, found.reason, found.message)
     elif failure := function.status.condition(LOADED):
         ready = condition(READY, False, failure.reason, failure.message)
@@ -140,6 +159,33 @@ def _of_function(function: Function, resources: Lookup) -> list[Condition]:
     return [condition("PackageReady", holds, reason, serving), ready]
 
 
+def _of_run(run: WorkflowRun) -> list[Condition]:
+    """It is ready once it has succeeded, which `kubectl wait` can wait for."""
+    phase, cause = run.status.phase, run.status.cause
+    accepted = condition("Accepted", True, "Started")
+    if phase == "Pending":
+        accepted = condition("Accepted", False if cause else None, phase, cause)
+    ready = None if phase in ("Pending", "Running") else phase == "Succeeded"
+    return [accepted, condition(READY, ready, phase, cause)]
+
+
+def _memory(function: Function, resources: Lookup) -> list[Condition]:
+    """The executor's report names a revision, and holds until the function has another."""
+    reported = function.status.condition(WITHIN_MEMORY)
+    if reported is None or revision_of(function, resources).id[:12] in reported.message:
+        return []
+    return [condition(WITHIN_MEMORY, True, "NewRevision")]
+
+
+def _tool(function: Function, resources: Lookup) -> list[Condition]:
+    if function.spec.tool is None:
+        was_tool = function.status.condition(TOOL_EXPOSED)
+        return [condition(TOOL_EXPOSED, False, "NoTool")] if was_tool else []
+    if problem := why_not_offered(function, function.spec.tool, resources):
+        return [condition(TOOL_EXPOSED, False, *problem)]
+    return [condition(TOOL_EXPOSED, True, "Exposed")]
+
+
 def _pool_failure(function: Function, resources: Lookup) -> Condition | None:
     if function.spec.executor_type != "poolmgr":
         return None
@@ -147,27 +193,28 @@ def _pool_failure(function: Function, resources: Lookup) -> Condition | None:
     return _failure(environment, POOL_READY)
 
 
-def _missing_function(
-    trigger: HTTPTrigger | MessageQueueTrigger | TimeTrigger | KubernetesWatchTrigger,
-    resources: Lookup,
-) -> Condition | None:
-    for name in trigger.spec.function_ref.names:
-        if resources.get(Function, trigger.namespace, name) is None:
-            return condition(READY, False, "FunctionNotFound", f"function {name!r} does not exist")
-    if message := missing_pin(resources, trigger.namespace, trigger.spec.function_ref):
-        return condition(READY, False, "FunctionNotFound", message)
+def _missing_function(caller: Trigger | Workflow, resources: Lookup) -> Condition | None:
+    for reference in references_of(caller):
+        for kind, name in callees_of(reference):
+            if resources.get(kind, caller.namespace, name) is None:
+                message = f"{kind.noun} {name!r} does not exist"
+                return condition(READY, False, f"{kind.__name__}NotFound", message)
+        if message := missing_pin(resources, caller.namespace, reference):
+            return condition(READY, False, "FunctionNotFound", message)
     return None
 
 
 def _admission(trigger: HTTPTrigger, resources: Lookup) -> Condition:
     # Admission refuses a taken route, unless two controllers admit one each at the same time.
-    for rival in rivals_of(trigger, resources):
-        if seniority(rival) < seniority(trigger):
-            return condition(READY, False, "RouteConflict", describe_rivalry(trigger, rival))
+    for other in conflicts_of(trigger, resources):
+        if creation_order(other) < creation_order(trigger):
+            return condition(READY, False, "RouteConflict", describe_conflict(trigger, other))
+    if message := why_keyless(trigger, resources):
+        return condition(READY, False, "SignatureKeyMissing", message)
     return condition(READY, True, "RouteAdmitted")
 
 
-def _broker(trigger: MessageQueueTrigger | TimeTrigger | KubernetesWatchTrigger) -> list[Condition]:
+def _broker(trigger: EventTrigger) -> list[Condition]:
     reported = trigger.status.condition(BROKER_READY)
     if isinstance(trigger, MessageQueueTrigger) and trigger.spec.outside:
         if reported and reported.reason != "NotUsed":
@@ -176,10 +223,9 @@ def _broker(trigger: MessageQueueTrigger | TimeTrigger | KubernetesWatchTrigger)
     return [condition(BROKER_READY, True, "NotUsed")] if reported else []
 
 
-def _binding(
-    trigger: MessageQueueTrigger | TimeTrigger | KubernetesWatchTrigger, has_lanes: bool
-) -> Condition:
-    name, reason = BINDINGS[type(trigger)]
+def _binding(trigger: EventTrigger, has_lanes: bool) -> Condition:
+    """What the trigger's own component reports. Ready follows from it."""
+    name, reason = trigger.info().binding or ("BindingReady", "Subscribed")
     reported = trigger.status.condition(name)
     if reported and reported.status != "Unknown":
         return reported

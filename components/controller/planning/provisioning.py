@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from fissile.bus.plans import Revision
-from fissile.bus.resources.base import Condition, with_condition
-from fissile.bus.resources.cron import Schedule
-from fissile.bus.resources.durations import parse_duration
-from fissile.bus.resources.features import ProvisionedWindow
-from fissile.bus.resources.function import Function
+from fissile.model.plans import Revision
+from fissile.model.resources.base import Condition, with_condition
+from fissile.model.resources.cron import Schedule
+from fissile.model.resources.durations import parse_duration
+from fissile.model.resources.features import ProvisionedWindow
+from fissile.model.resources.function import Function
 
 PROVISIONED = "Provisioned"
 

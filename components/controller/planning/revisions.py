@@ -6,15 +6,17 @@ from typing import Literal
 
 import orjson
 
-from fissile.bus import plans
-from fissile.bus.names import token
-from fissile.bus.resources.configuration import ConfigMap, Configuration, Secret
-from fissile.bus.resources.delivery import Destination
-from fissile.bus.resources.environment import Environment
-from fissile.bus.resources.function import Function, FunctionSpec
-from fissile.bus.resources.package import Package
 from fissile.components.controller.catalog import Lookup
 from fissile.components.controller.support import why_idle
+from fissile.model import plans
+from fissile.model.names import token
+from fissile.model.resources.configuration import ConfigMap, Configuration, Secret
+from fissile.model.resources.delivery import Destination
+from fissile.model.resources.durations import parse_duration
+from fissile.model.resources.environment import Environment
+from fissile.model.resources.function import Function, FunctionSpec
+from fissile.model.resources.package import Package
+from fissile.model.resources.pods import memory_limit
 
 _Kind = Literal["secret", "configmap"]
 _KINDS: dict[_Kind, type[Configuration]] = {"secret": Secret, "configmap": ConfigMap}
@@ -33,6 +35,8 @@ _INSTANCE_FIELDS = {
     "calls_per_instance",
     "once_only",
 }
+# Counted only when set, so that an upgrade gives no function a new revision.
+_ADDED_FIELDS = {"code": {"entrypoint_type"}}
 _POD_FIELDS = {
     "resources",
     "image_pull_secret",
@@ -42,7 +46,7 @@ _POD_FIELDS = {
 
 
 @dataclass(frozen=True)
-class Hindrance:
+class Blocker:
     """Why a function cannot start. `reason` is for its Ready condition."""
 
     reason: str
@@ -51,7 +55,10 @@ class Hindrance:
 
 
 def entrypoint_of(function: Function, environment: Environment) -> str:
-    return function.spec.package.function_name if environment.spec.version > 1 else ""
+    name = function.spec.package.function_name if environment.spec.version > 1 else ""
+    is_python = (environment.spec.language or "").startswith("python")
+    # gunicorn and uvicorn write `module:app`.
+    return name.replace(":", ".") if is_python and not environment.spec.runtime.command else name
 
 
 def revision_of(function: Function, resources: Lookup) -> plans.Revision:
@@ -63,10 +70,11 @@ def revision_of(function: Function, resources: Lookup) -> plans.Revision:
         code = plans.Code(
             digest=package.status.archive,
             entrypoint=entrypoint_of(function, environment),
+            entrypoint_type=spec.package.entrypoint_type,
             keep_archive=environment.spec.keep_archive,
             filename=package.status.filename,
         )
-    found = hindrance_of(function, resources)
+    found = blocker_of(function, resources)
     pooled, policy = spec.executor_type == "poolmgr", spec.invocation
     revision = plans.Revision(
         id="",
@@ -77,9 +85,13 @@ def revision_of(function: Function, resources: Lookup) -> plans.Revision:
         environment=spec.environment.name,
         strategy=spec.executor_type,
         code=code,
+        files=tuple(
+            plans.File(name=it.name, digest=it.digest, url=it.remote_url, unpack=it.unpack)
+            for it in spec.files
+        ),
         mounts=tuple(_mounts(spec)),
         variables=tuple(_variables(spec)),
-        obstacle=plans.Obstacle(message=found.message, passing=found.passing) if found else None,
+        obstacle=plans.NotReady(message=found.message, passing=found.passing) if found else None,
         timeout=spec.function_timeout,
         idle_timeout=spec.idle_timeout,
         specialization_timeout=spec.execution.specialization_timeout,
@@ -88,8 +100,11 @@ def revision_of(function: Function, resources: Lookup) -> plans.Revision:
         retained_instances=spec.retain_pods,
         calls_per_instance=spec.requests_per_pod,
         once_only=spec.once_only,
+        memory_limit=_memory_limit(function, environment, resources.on_kubernetes),
         streaming=_streaming(spec),
         publishes=spec.publishes,
+        calls=spec.calls,
+        workflows=spec.workflows,
         async_retry=plans.Retry(
             attempts=policy.retry.max_attempts,
             base=policy.retry.backoff_base_seconds,
@@ -99,47 +114,97 @@ def revision_of(function: Function, resources: Lookup) -> plans.Revision:
         ),
         on_success=_destination(policy.on_success),
         on_failure=_destination(policy.on_failure),
+        keyspace=keyspace_of(function),
+        async_rate=policy.rate,
+        async_concurrency=policy.concurrency,
+        async_flow=policy.flow,
+        max_depth=spec.max_depth,
     )
     identity = [
-        revision.model_dump(mode="json", include=_INSTANCE_FIELDS),
+        revision.model_dump(mode="json", include=_INSTANCE_FIELDS, exclude=_ADDED_FIELDS),
         environment and [environment.spec.version, environment.spec.runtime.to_json()],
         _configuration_marks(function, resources),
     ]
+    identity += [[file.name, file.digest, file.unpack] for file in revision.files]
+    if spec.package.entrypoint_type:
+        identity.append([spec.package.entrypoint_type])
+    if revision.keyspace:
+        # An instance gets its token as it loads.
+        identity.append({"keyspace": revision.keyspace.name})
     if resources.on_kubernetes:
         identity.append(_pod_shape(function, environment))
+    elif revision.memory_limit:
+        identity.append([revision.memory_limit])
     text = orjson.dumps(identity, option=orjson.OPT_SORT_KEYS).decode()
-    return revision.model_copy(update={"id": token(text)})
+    return revision.model_copy(
+        update={"id": token(text), "configuration": configuration_of(revision, resources)}
+    )
 
 
-def hindrance_of(function: Function, resources: Lookup) -> Hindrance | None:
+def keyspace_of(function: Function) -> plans.Keyspace | None:
+    if (state := function.spec.state) is None:
+        return None
+    sticky = {state.sticky.source: state.sticky.name} if state.sticky else {}
+    return plans.Keyspace(
+        name=state.keyspace or function.name,
+        default_ttl=parse_duration(state.default_ttl) if state.default_ttl else 0,
+        max_value_bytes=state.max_value_bytes,
+        max_keys=state.max_keys,
+        sticky_header=sticky.get("header", ""),
+        sticky_parameter=sticky.get("queryparam", ""),
+    )
+
+
+def configuration_of(revision: plans.Revision, resources: Lookup) -> str:
+    sources = [*revision.mounts, *(it.source for it in revision.variables if it.source)]
+    found = (resources.get(_KINDS[it.kind], revision.namespace, it.name) for it in sources)
+    marks = [f"{it.metadata.uid} {it.metadata.generation}" if it else "" for it in found]
+    return token(*marks) if marks else ""
+
+
+def lost_source(revision: plans.Revision, resources: Lookup) -> bool:
+    """Whether a secret or a configmap that the revision needs has been deleted."""
+    needed = (it.source for it in revision.variables if it.source and not it.optional)
+    sources = [*revision.mounts, *needed]
+    return not all(resources.get(_KINDS[it.kind], revision.namespace, it.name) for it in sources)
+
+
+def blocker_of(function: Function, resources: Lookup) -> Blocker | None:
     if message := why_idle(function, resources.on_kubernetes):
-        return Hindrance("NotSupported", message)
+        return Blocker("NotSupported", message)
     if function.spec.executor_type == "container":
         return missing_configuration(function, resources)
     name = function.spec.environment.name
     environment = resources.get(Environment, function.namespace, name)
     if environment is None:
-        return Hindrance(
+        return Blocker(
             "EnvironmentNotFound", f"environment {name!r} does not exist; see `fissile env create`"
         )
     if message := why_idle(environment, resources.on_kubernetes):
-        return Hindrance("NotSupported", f"environment {name!r}: {message}")
-    return _package_hindrance(function, resources) or missing_configuration(function, resources)
+        return Blocker("NotSupported", f"environment {name!r}: {message}")
+    shared = environment.spec.allowed_functions_per_container == "infinite"
+    if function.spec.state and shared and resources.on_kubernetes:
+        return Blocker(
+            "NotSupported",
+            f"functions of environment {name!r} share a pod, and would share the token of their "
+            "state; set its allowedFunctionsPerContainer to single",
+        )
+    return _package_blocker(function, resources) or missing_configuration(function, resources)
 
 
-def missing_configuration(function: Function, resources: Lookup) -> Hindrance | None:
+def missing_configuration(function: Function, resources: Lookup) -> Blocker | None:
     needs = [(mount, "") for mount in _mounts(function.spec)]
     needs += [(v.source, v.key) for v in _variables(function.spec) if v.source and not v.optional]
     for source, key in needs:
         kind = _KINDS[source.kind]
         found = resources.get(kind, function.namespace, source.name)
         if found is None:
-            return Hindrance(
+            return Blocker(
                 f"{kind.__name__}NotFound",
                 f"{kind.noun} {source.name!r} does not exist; see `fissile {kind.noun} create`",
             )
         if key and key not in found.files():
-            return Hindrance(
+            return Blocker(
                 "KeyNotFound",
                 f"{kind.noun} {source.name!r} has no key {key[:80]!r}; "
                 f"see `fissile {kind.noun} update`",
@@ -147,23 +212,29 @@ def missing_configuration(function: Function, resources: Lookup) -> Hindrance | 
     return None
 
 
-def _package_hindrance(function: Function, resources: Lookup) -> Hindrance | None:
+def _package_blocker(function: Function, resources: Lookup) -> Blocker | None:
     name = function.spec.package.package_ref.name
     package = resources.get(Package, function.namespace, name)
     if package is None:
-        return Hindrance(
+        return Blocker(
             "PackageNotFound", f"package {name!r} does not exist; see `fissile pkg create`"
         )
     if message := why_idle(package, resources.on_kubernetes):
-        return Hindrance("NotSupported", f"package {name!r}: {message}")
+        return Blocker("NotSupported", f"package {name!r}: {message}")
     if package.status.archive:
         return None
     if package.status.build_status == "failed":
-        return Hindrance(
+        return Blocker(
             "PackageBuildFailed",
             f"package {name!r} failed to build; see `fissile pkg info --name {name}`",
         )
-    return Hindrance("BuildPending", f"package {name!r} is being built", passing=True)
+    return Blocker("BuildPending", f"package {name!r} is being built", passing=True)
+
+
+def _memory_limit(function: Function, environment: Environment | None, on_kubernetes: bool) -> int:
+    in_pool_pod = on_kubernetes and function.spec.executor_type == "poolmgr"
+    own = 0 if in_pool_pod else memory_limit(function.spec.resources)
+    return own or memory_limit(environment.spec.resources if environment else None)
 
 
 def _pod_shape(function: Function, environment: Environment | None) -> list[object]:

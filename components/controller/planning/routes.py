@@ -1,12 +1,15 @@
 """An HTTP trigger as the route that routers serve."""
 
-from fissile.bus import plans
-from fissile.bus.resources.durations import parse_duration
-from fissile.bus.resources.function import Function
-from fissile.bus.resources.http_trigger import HTTPTrigger, HTTPTriggerSpec
-from fissile.bus.targets import target_of
-from fissile.components.controller.catalog import Lookup, route_link
+from fissile.components.controller.catalog import Lookup, callees_of, route_link
 from fissile.components.controller.support import why_idle
+from fissile.model import defaults, plans
+from fissile.model.errors import Invalid
+from fissile.model.resources.configuration import Secret
+from fissile.model.resources.durations import parse_duration
+from fissile.model.resources.http_trigger import HTTPTrigger, HTTPTriggerSpec
+from fissile.model.resources.trigger import creation_order
+from fissile.model.targets import target_of
+from fissile.model.webhooks import keys_of
 
 
 def route_of(trigger: HTTPTrigger, resources: Lookup) -> plans.Route | None:
@@ -14,31 +17,67 @@ def route_of(trigger: HTTPTrigger, resources: Lookup) -> plans.Route | None:
     spec, namespace = trigger.spec, trigger.namespace
     reference, once = spec.function_ref, spec.deduplicate
     if why_idle(trigger, resources.on_kubernetes) or not any(
-        resources.get(Function, namespace, n) for n in reference.names
+        resources.get(kind, namespace, name) for kind, name in callees_of(reference)
     ):
         return None
     deduplicate = None
     if once:
         deduplicate = plans.Deduplication(
-            header=once.header, field=once.field, window=once.window_seconds
+            header=once.header,
+            field=once.field,
+            cloudevents=once.cloudevents,
+            window=once.window_seconds,
         )
     return plans.Route(
         namespace=namespace,
         name=trigger.name,
         uid=trigger.metadata.uid,
-        created=seniority(trigger)[0],
+        created=creation_order(trigger)[0],
         host=spec.host,
         path=spec.path,
         is_prefix=bool(spec.prefix),
         keep_prefix=spec.keep_prefix,
         methods=spec.all_methods,
-        target=target_of(namespace, reference),
+        target=target_of(namespace, reference, spec.run_id),
         asynchronous=spec.is_async,
+        synchronous=spec.invocation_mode == "sync",
         delay=spec.delay_seconds,
         deduplicate=deduplicate,
+        flow=spec.flow,
         cors=_cors(spec),
-        skip_login=spec.skip_login,
+        # A sender of webhooks has no token. Its signature takes that place.
+        skip_login=spec.skip_login or spec.signature is not None,
+        signature=_signature(trigger, resources),
     )
+
+
+def _signature(trigger: HTTPTrigger, resources: Lookup) -> plans.Signature | None:
+    wanted = trigger.spec.signature
+    if wanted is None:
+        return None
+    secret = resources.get(Secret, trigger.namespace, wanted.secret)
+    return plans.Signature(
+        type=wanted.type,
+        secret=wanted.secret,
+        keys=wanted.keys,
+        secret_version=secret.version if secret else "",
+        tolerance=wanted.tolerance_seconds,
+        header=wanted.header,
+        algorithm=wanted.algorithm or defaults.SIGNATURE_ALGORITHM,
+        encoding=wanted.encoding or "hex",
+        prefix=wanted.prefix,
+    )
+
+
+def why_keyless(trigger: HTTPTrigger, resources: Lookup) -> str:
+    """Empty unless it is to check signatures, and has no key for that."""
+    if signature := _signature(trigger, resources):
+        secret = resources.get(Secret, trigger.namespace, signature.secret)
+        try:
+            keys_of(signature, secret.files() if secret else None)
+        except Invalid as error:
+            return str(error)
+    return ""
 
 
 def _cors(spec: HTTPTriggerSpec) -> plans.Cors | None:
@@ -56,13 +95,7 @@ def _cors(spec: HTTPTriggerSpec) -> plans.Cors | None:
     )
 
 
-def seniority(trigger: HTTPTrigger) -> tuple[float, str, str]:
-    """Of two routes that fit a request, the lesser wins."""
-    created = trigger.metadata.creation_timestamp
-    return created.timestamp() if created else 0, trigger.namespace, trigger.name
-
-
-def rivals_of(trigger: HTTPTrigger, resources: Lookup) -> list[HTTPTrigger]:
+def conflicts_of(trigger: HTTPTrigger, resources: Lookup) -> list[HTTPTrigger]:
     """The other routes with its host and path, and one of its methods."""
     methods = set(trigger.spec.all_methods)
     return [
@@ -72,11 +105,11 @@ def rivals_of(trigger: HTTPTrigger, resources: Lookup) -> list[HTTPTrigger]:
     ]
 
 
-def describe_rivalry(trigger: HTTPTrigger, rival: HTTPTrigger) -> str:
-    shared = ",".join(name for name in trigger.spec.all_methods if name in rival.spec.all_methods)
-    place = "" if rival.namespace == trigger.namespace else f" in namespace {rival.namespace}"
+def describe_conflict(trigger: HTTPTrigger, other: HTTPTrigger) -> str:
+    shared = ",".join(name for name in trigger.spec.all_methods if name in other.spec.all_methods)
+    place = "" if other.namespace == trigger.namespace else f" in namespace {other.namespace}"
     return (
-        f"HTTPTrigger with same Host, URL & method already exists ({rival.name}{place}): "
-        f"{shared} {rival.spec.host}{rival.spec.path}; delete that route, or choose another URL "
+        f"HTTPTrigger with same Host, URL & method already exists ({other.name}{place}): "
+        f"{shared} {other.spec.host}{other.spec.path}; delete that route, or choose another URL "
         "or method"
     )

@@ -2,23 +2,23 @@
 
 from datetime import datetime
 
-from fissile.bus import plans
-from fissile.bus.names import token
-from fissile.bus.resources.base import Condition, Metadata, Resource
-from fissile.bus.resources.environment import Environment
-from fissile.bus.resources.function import Function
-from fissile.bus.resources.package import Package, PackageStatus
-from fissile.bus.resources.references import FunctionRef
-from fissile.bus.resources.versions import (
+from fissile.components.controller.catalog import Draft, Lookup
+from fissile.components.controller.planning.provisioning import with_provision
+from fissile.components.controller.planning.revisions import revision_of
+from fissile.model import plans
+from fissile.model.names import token
+from fissile.model.resources.base import Condition, Metadata, Resource
+from fissile.model.resources.environment import Environment
+from fissile.model.resources.function import Function
+from fissile.model.resources.package import Package, PackageStatus
+from fissile.model.resources.references import FunctionRef
+from fissile.model.resources.versions import (
     CODE_FILENAME,
     DIGEST_PREFIX,
     AliasSwitch,
     FunctionAlias,
     FunctionVersion,
 )
-from fissile.components.controller.catalog import Draft, Lookup
-from fissile.components.controller.planning.provisioning import with_provision
-from fissile.components.controller.planning.revisions import revision_of
 
 LONGEST_HISTORY = 10
 
@@ -66,7 +66,8 @@ def revision_of_version(
     function = version.as_function()
     frozen = Draft(resources)
     name = function.spec.package.package_ref.name
-    if name and function.spec.executor_type != "container":
+    has_copy = version.own_package and resources.get(Package, version.namespace, name)
+    if name and not has_copy and function.spec.executor_type != "container":
         package = _frozen_package(version, name)
         frozen.set(package.key, package)
     revision = with_provision(revision_of(function, frozen), function, now)

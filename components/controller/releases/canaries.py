@@ -1,23 +1,22 @@
 """Steps each canary that has not ended. All progress is in its status, so any controller can."""
 
-import asyncio
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
-from weakref import WeakValueDictionary
 
-from fissile.bus.errors import FissileError, Invalid, NotFound
-from fissile.bus.resources.base import Resource
-from fissile.bus.resources.canary import CanaryConfig
-from fissile.bus.resources.durations import parse_duration
 from fissile.components.controller.admission.changes import Refusal, Write
+from fissile.components.controller.applier import Applier
 from fissile.components.controller.planning.canaries import Split, fails, split_of
 from fissile.components.controller.planning.conditions import with_status
 from fissile.components.controller.releases.measures import Measure, Unmeasured, calls_and_failures
-from fissile.components.controller.services import Services
-from fissile.components.controller.worklist import Worklist
+from fissile.components.controller.store import Store
+from fissile.model.errors import FissileError, Invalid, NotFound
+from fissile.model.resources.base import Resource
+from fissile.model.resources.canary import CanaryConfig
+from fissile.model.resources.durations import parse_duration
+from fissile.service.work_queue import WorkQueue
 
 log = logging.getLogger(__name__)
 
@@ -27,18 +26,16 @@ _MEASURE_AGAIN = 5
 
 
 class Canaries:
-    def __init__(self, services: Services, measure: Measure) -> None:
-        self._services = services
-        self._store = services.store
+    def __init__(self, store: Store, applier: Applier, measure: Measure) -> None:
+        self._store = store
+        self._applier = applier
         self._measure = measure
-        self._work = Worklist("step")
+        self._work = WorkQueue("step")
         self._pending: set[str] = set()
-        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        services.store.listeners.append(self._resource_changed)
-        services.barrier.followers.append(self._follow)
+        store.listeners.append(self._resource_changed)
 
     async def run(self) -> None:
-        await self._work.run(lambda keys: self._work.each(keys, self._look))
+        await self._work.run(self._advance)
 
     def _resource_changed(self, key: str, old: Resource | None, new: Resource | None) -> None:
         if isinstance(new, CanaryConfig) and new.status.status == "pending":
@@ -47,21 +44,17 @@ class Canaries:
             self._pending.discard(key)
         if isinstance(new or old, CanaryConfig):
             self._work.add(key)
-        elif self._pending and _wish(old) != _wish(new):
+        elif self._pending and _identity(old) != _identity(new):
             self._work.add(*self._pending)
 
-    async def _follow(self, written: Sequence[Resource]) -> list[str]:
+    async def follow(self, written: Sequence[Resource]) -> list[str]:
         """A request returns after the first step, so that a rollback right after it aborts."""
         for resource in written:
             if isinstance(resource, CanaryConfig):
-                # The worklist has it too, and tries again.
+                # The queue tries again.
                 with suppress(FissileError):
-                    await self._look(resource.key)
+                    await self._work.process(resource.key, self._advance)
         return []
-
-    async def _look(self, key: str) -> None:
-        async with self._locks.setdefault(key, asyncio.Lock()):
-            await self._advance(key)
 
     async def _advance(self, key: str) -> None:
         await self._store.sync()
@@ -72,7 +65,7 @@ class Canaries:
         try:
             split = split_of(canary, self._store.catalog)
         except (Invalid, NotFound) as error:
-            await self._misfit(canary, error)
+            await self._cannot_split(canary, error)
             return
         if status.verdict:
             await self._write(split, split.ended(promoted=status.verdict == "succeeded"))
@@ -87,7 +80,7 @@ class Canaries:
         else:
             await self._judge(canary, split, status.stepped_at)
 
-    async def _misfit(self, canary: CanaryConfig, error: Invalid | NotFound) -> None:
+    async def _cannot_split(self, canary: CanaryConfig, error: Invalid | NotFound) -> None:
         if canary.status.verdict:
             # As it is once an alias has been promoted.
             await self._end(canary)
@@ -147,7 +140,7 @@ class Canaries:
     async def _write(self, split: Split, patch: dict[str, Any]) -> None:
         write = Write(type(split.holder), split.holder.namespace, patch, "patch")
         try:
-            await self._services.applier.apply([write])
+            await self._applier.apply([write])
         except Refusal as refusal:
             raise refusal.error from None
 
@@ -162,8 +155,8 @@ class Canaries:
 
 def _basis(canary: CanaryConfig) -> object:
     status = canary.status
-    return _wish(canary), status.status, status.verdict, status.stepped_at
+    return _identity(canary), status.status, status.verdict, status.stepped_at
 
 
-def _wish(resource: Resource | None) -> object:
+def _identity(resource: Resource | None) -> object:
     return resource and (resource.metadata.uid, resource.metadata.resource_version)

@@ -6,17 +6,22 @@ from datetime import datetime
 from typing import NamedTuple, Protocol
 
 import aiohttp
+from pydantic import BaseModel, Field
 
 from fissile.bus.bus import Bus
-from fissile.bus.errors import FissileError
-from fissile.bus.resources.http_trigger import HTTPTrigger
-from fissile.bus.resources.message_queue_trigger import MessageQueueTrigger
-from fissile.bus.resources.versions import FunctionAlias
-from fissile.bus.telemetry.counts import Counts, is_failure
 from fissile.components.controller.planning.canaries import Split
-from fissile.components.controller.reconciler import LANE_KINDS
+from fissile.model.errors import FissileError
+from fissile.model.resources.http_trigger import HTTPTrigger
+from fissile.model.resources.trigger import EventTrigger
+from fissile.model.resources.versions import FunctionAlias
+from fissile.storage.telemetry.counts import Counts, is_failure
 
 _PROMETHEUS_TIMEOUT = 5
+
+
+class ReleaseSettings(BaseModel):
+    # Canaries read this server, in place of the routers' own counts.
+    prometheus_url: str = Field(default="", pattern=r"^(https?://.+)?$", repr=False)
 
 
 class Unmeasured(FissileError):
@@ -41,11 +46,9 @@ def calls_to_new(split: Split) -> Calls:
     trigger, function, version = split.trigger, split.new, ""
     if isinstance(split.holder, FunctionAlias):
         function, version = split.holder.spec.function_name, split.new
-    kind, name = LANE_KINDS.get(type(trigger), "http"), trigger.name
+    kind, name = trigger.lane_kind if isinstance(trigger, EventTrigger) else "http", trigger.name
     if isinstance(trigger, HTTPTrigger) and trigger.spec.is_async:
         kind, name = "async", function
-    elif isinstance(trigger, MessageQueueTrigger) and trigger.spec.outside:
-        kind = "broker"
     return Calls(trigger.namespace, function, version, kind, name)
 
 

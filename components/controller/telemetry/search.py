@@ -1,4 +1,4 @@
-"""Finds the records of one story: what an id names, what led to that, and what it caused."""
+"""Finds the records of one trace: what an id names, what led to that, and what it caused."""
 
 import asyncio
 import math
@@ -8,13 +8,14 @@ from dataclasses import dataclass
 
 from fissile.bus.bus import Bus
 from fissile.bus.reader import Stored
-from fissile.bus.telemetry.records import Invocation, Records, needle, subject, unpack
+from fissile.storage.telemetry.records import Invocation, Records, needle, subject, unpack
 
 MOST_INVOCATIONS = 200
 MOST_RECORDS = 1000
 # Seconds by which a cause's record may be older than the event that it published.
 _SLACK = 60
-_PLACE = re.compile(r"([-\w.]+):(\d{1,18})", re.ASCII)
+# As it is typed, or as lists show it.
+_PLACE = re.compile(r"([-\w.]+)(?::| ?#)(\d{1,18})", re.ASCII)
 
 
 def place_in_topic(text: str) -> tuple[str, int] | None:
@@ -30,10 +31,16 @@ class _Batch:
 
 
 class Search:
-    """It reads from the newest records back, and stops where the story begins."""
+    """It reads from the newest records back, and stops where the trace begins."""
 
-    def __init__(self, bus: Bus, wanted: str, namespace: str, cause: str = "") -> None:
-        """`cause` led to the wanted event, which itself may have no record."""
+    def __init__(
+        self, bus: Bus, wanted: str, namespace: str, cause: str = "", since: float = 0
+    ) -> None:
+        """`cause` led to the wanted event, which itself may have no record.
+
+        Before `since`, its place belonged to an earlier topic of that name.
+        """
+        self._since = since
         self.truncated = False
         self._records = Records(bus)
         self._wanted = wanted
@@ -46,7 +53,7 @@ class Search:
         if cause:
             self._needles.append(needle(id=cause))
         self._found: dict[tuple[str, float, str], Invocation] = {}
-        # The invocations whose effects belong to the story. Those of its causes do not.
+        # The invocations whose effects belong to the trace. Those of its causes do not.
         self.followed: set[str] = set()
 
     async def run(self) -> list[Invocation]:
@@ -64,12 +71,14 @@ class Search:
             for batch in behind:
                 needles, batch.searched = self._needles[batch.searched :], len(self._needles)
                 for record in unpack(batch.stored, needles):
-                    self._take(record)
+                    self.take(record)
                 if self.truncated:
                     return
                 await asyncio.sleep(0)
 
-    def _take(self, record: Invocation) -> None:
+    def take(self, record: Invocation) -> None:
+        if record.time < self._since and self._place == (record.topic, record.sequence):
+            return
         if len(self._found) >= MOST_RECORDS or len(self.followed) >= MOST_INVOCATIONS:
             self.truncated = True
             return
@@ -95,4 +104,4 @@ class Search:
         # A redriven event does not say when it first came.
         if not records or any(record.id not in first_runs for record in records):
             return -math.inf
-        return min(record.time - record.queued for record in records) - _SLACK
+        return min(it.time - it.queued - it.delay for it in records) - _SLACK

@@ -5,13 +5,14 @@ from urllib.parse import unquote, urlsplit
 
 from pydantic import BaseModel, Field, field_validator
 
-from fissile.bus.envelope import check_header
-from fissile.bus.errors import Invalid
+from fissile.model.envelope import check_header
+from fissile.model.errors import Invalid
 
 
 class TelemetrySettings(BaseModel):
-    # With a port, /metrics is also served there, and needs no token.
+    # The address for the metrics port.
     metrics_host: str = "127.0.0.1"
+    # If set, /metrics is also served on this port, where it needs no token.
     metrics_port: int | None = Field(default=None, ge=1, le=65535)
     # An OTLP/HTTP collector, such as http://collector:4318.
     otlp_endpoint: str = Field(default="", repr=False)

@@ -48,8 +48,43 @@ podSecurityContext:
   fsGroup: 10001
   seccompProfile:
     type: RuntimeDefault
+
+# For every pod of the chart. Each component, nats, logger, influxdb, prometheus, backup and restore
+# takes these too. Its own labels, annotations, volumes and probes add to these, and the rest replace
+# them. The logger runs on every node, so it inherits nothing that chooses nodes.
+podLabels: {}
+podAnnotations: {}
+extraVolumes: []
+extraVolumeMounts: []
 nodeSelector: {}
 tolerations: []
+affinity: {}
+# By default a component's pods prefer different nodes.
+topologySpreadConstraints: []
+priorityClassName: ""
+# Under startup, readiness and liveness: a probe's timings, or `enabled: false`.
+probes: {}
+
+# Each part takes its certificate from the Secret secretName (tls.crt and tls.key), or else has
+# cert-manager issue one. Renewed certificates are picked up.
+tls:
+  # As in a Certificate, such as {name: my-ca, kind: ClusterIssuer}. Each part may have its own.
+  issuerRef: {}
+  api:
+    enabled: false
+    secretName: ""
+    # By default the Service's names, and localhost.
+    dnsNames: []
+  router:
+    enabled: false
+    secretName: ""
+    dnsNames: []
+  # Its Secret also needs ca.crt. With nats.externalSecret, it needs nothing else.
+  bus:
+    enabled: false
+    secretName: ""
+    # Besides the names in the cluster.
+    dnsNames: []
 
 # Variables for every component, as in a container's `env`.
 env: []
@@ -77,14 +112,40 @@ nats:
   fsync: false
   resources:
     requests: {cpu: 100m, memory: 256Mi}
+  # Measures the volume, reloads certificates, and serves backups.
+  sidecar:
+    enabled: true
+    # By default Fissile's, as it was when this pod last changed, so an upgrade leaves NATS running.
+    image: ""
+    resources:
+      requests: {cpu: 10m, memory: 64Mi}
+
+# A CronJob that backs up the bus.
+backup:
+  enabled: false
+  # A PersistentVolumeClaim of your own. It needs room for the backups, and for every server's store.
+  existingClaim: ""
+  schedule: "0 3 * * *"
+  keep: 7
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+
+# For an install on new volumes: runs only the sidecars, to take a backup.
+restore:
+  enabled: false
+  # A file in backup.existingClaim, for a Job to restore. Without it, run `fissile restore` yourself.
+  file: ""
 
 # Each component takes replicas, resources, env and serviceAccountAnnotations.
 controller:
   replicas: 1
+  # For its Service.
+  svcAnnotations: {}
   resources:
     requests: {cpu: 50m, memory: 128Mi}
 router:
   replicas: 2
+  svcAnnotations: {}
   # Where the CLI reaches the router. By default a node's port, or else the Service's name.
   publicUrl: ""
   # Also serve /fission-function/... on the public port.
@@ -114,6 +175,10 @@ bridge:
   resources:
     requests: {cpu: 10m, memory: 128Mi}
 timer:
+  replicas: 1
+  resources:
+    requests: {cpu: 10m, memory: 96Mi}
+workflows:
   replicas: 1
   resources:
     requests: {cpu: 10m, memory: 96Mi}
@@ -183,6 +248,13 @@ prometheus:
   resources:
     requests: {cpu: 50m, memory: 256Mi}
 
+# For the Prometheus Operator.
+serviceMonitor:
+  enabled: false
+  # By default the release's. One that is named may also scrape, as if in prometheus.scrapeFrom.
+  namespace: ""
+  additionalServiceMonitorLabels: {}
+
 # A login on the router's public port. The password is routerPassword in the credentials.
 authentication:
   enabled: false
@@ -193,3 +265,8 @@ authentication:
   jwtIssuer: fission
   # By default derived from the installation's key and the account.
   jwtSigningKey: ""
+
+# Lets Fission's own CLI find the router, and upload archives above 256 KiB. Whoever may forward a
+# port to the controller's pod can then upload one without the API's token.
+fissionCli:
+  enabled: false

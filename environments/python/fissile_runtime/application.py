@@ -14,8 +14,9 @@ from typing import Any
 from .connection import Body, Call
 from .coroutines import EventLoop
 from .function import Function
-from .loader import Source, log_traceback, prefer_packages_of
+from .loader import Source, log_traceback
 from .responses import HTML, TEXT, whole
+from .virtualenv import activate, switch_python
 
 
 class Application:
@@ -28,6 +29,7 @@ class Application:
         self.spent = False
         # If set, an order to load a function must hold it.
         self.key = ""
+        self.listener = -1
         self._spare: Function | None = Function(self.loop)
         self._function: Function | None = None
 
@@ -68,21 +70,23 @@ class Application:
         if self.key and not hmac.compare_digest(ascii(options.get("key")), ascii(self.key)):
             return whole(call, 403, TEXT, b"only this pod's fetcher may load a function\n")
         path = Path(order["filepath"])
-        source = Source(str(path), path.is_dir(), options.get("sourceName") or str(path))
+        source = Source(str(path), path.is_dir(), options.get("sourceName") or str(path), options)
         try:
+            switch_python(options, self.listener)
             calls_at_once = int(options.get("requestsPerPod") or 1)
             self.loop.own_thread = calls_at_once > 1
             if variables := options.get("variables"):
                 os.environ.update(variables)
                 time.tzset()
-            prefer_packages_of(source)
+            activate(source, options)
             function = self._blank_function()
             # In a copy, so that the Flask context of the import does not outlast it.
             function_name = order.get("functionName") or ""
             contextvars.copy_context().run(function.load, source, function_name, call)
         except BaseException as error:
             log_traceback(error)
-            return whole(call, 500, TEXT, source.describe(error).encode(errors="backslashreplace"))
+            text = source.describe_load_failure(error)
+            return whole(call, 500, TEXT, text.encode(errors="backslashreplace"))
 
         self._function = function
         self.calls_at_once = calls_at_once

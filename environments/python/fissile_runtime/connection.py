@@ -41,11 +41,17 @@ class Call:
     # If it offers another protocol: the bytes that came after it, and the thread that took it up.
     after_offer: bytes | None = None
     sequel: threading.Thread | None = None
+    # What an app raised, if its framework turned that into an error page.
+    raised: BaseException | None = None
 
     method: bytes
     headers: list[tuple[bytes, bytes]]
     chunks: list[bytes]
     connection: "Connection"
+
+    def header(self, lower_name: bytes) -> bytes:
+        """The first value, or nothing."""
+        return next((value for name, value in self.headers if name.lower() == lower_name), b"")
 
     def take_body(self) -> bytes:
         """The part of the body that has arrived and has not been taken."""

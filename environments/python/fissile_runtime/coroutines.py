@@ -35,7 +35,8 @@ class EventLoop:
             if self.loop is not None:
                 return
             try:
-                with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+                with warnings.catch_warnings():
+                    warnings.simplefilter("ignore", DeprecationWarning)
                     loop = asyncio.get_event_loop()
             except RuntimeError:
                 loop = None

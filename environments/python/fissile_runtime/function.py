@@ -5,9 +5,8 @@ This module is imported afresh when a function brings its own Flask.
 
 import inspect
 import logging
-import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +16,13 @@ from werkzeug.exceptions import HTTPException, InternalServerError
 from . import output, responses
 from .connection import Call
 from .coroutines import EventLoop
-from .loader import Source, load_handler, log_traceback
-from .responses import HTML, JSON, NO_CONTENT, STATUS_LINES, TEXT, ResponseBroken, whole
+from .entrypoints import takes
+from .failures import Failures
+from .loader import Source, load_entry
+from .responses import HTML, JSON, NO_CONTENT, STATUS_LINES, whole
 from .sockets import Sockets
-from .wsgi import environ_of
+from .statuses import allow_any_status
+from .wsgi import close_body, environ_of, run_wsgi
 
 
 def _flask_is_known() -> bool:
@@ -57,14 +59,14 @@ class Function:
     """A Flask app, made ahead of need, and the handler that is later loaded into it."""
 
     _handler: Callable[[], Any]
-    _source: Source
+    _failures: Failures
     respond: Callable[[Call], bytes]
 
     def __init__(self, loop: EventLoop) -> None:
         self._loop = loop
         self._app = app = _App("function", root_path=str(Path.cwd()))
         self._json: Any = getattr(app, "json", None)
-        self._pid = 0
+        allow_any_status(app)
         app.view = self._call_handler
         app.config["PROPAGATE_EXCEPTIONS"] = True
         handler = logging.StreamHandler(sys.stdout)
@@ -76,24 +78,28 @@ class Function:
     def load(self, source: Source, entrypoint: str, call: Call) -> None:
         """Import the code inside `call`'s request, so that `current_app` works at module level."""
         app = self._app
-        self._source = source
-        self._pid = os.getpid()
+        self._failures = Failures(source, HTML, _ERROR_PAGE)
         if source.is_folder:
             app.root_path = source.path
         if _LAZY:
             enter(app, call)
-            self._handler = load_handler(source, entrypoint)
+            self._handler, kind = load_entry(source, entrypoint)
         else:
             with app.request_context(environ_of(call)):
-                self._handler = load_handler(source, entrypoint)
+                self._handler, kind = load_entry(source, entrypoint)
+        if kind != "fission":
+            from .apps import serve
+
+            self.respond = serve(kind, self._handler, source, self._loop)
+            return
         if inspect.iscoroutinefunction(self._handler):
             self._loop.prepare()
         customized = "wsgi_app" in vars(app) or any(getattr(app, hooks) for hooks in _HOOKS)
         lazily = _LAZY and not customized
         self.respond = self._respond_lazily if lazily else self._respond_in_full
         output.find_call = current_call if lazily else output.running.get
-        if _takes(self._handler, 2):
-            plain = self.respond if _takes(self._handler, 0) else None
+        if takes(self._handler, 2):
+            plain = self.respond if takes(self._handler, 0) else None
             self.respond = Sockets(app, self._handler, plain).respond
 
     def _call_handler(self) -> Any:
@@ -121,7 +127,7 @@ class Function:
                 result = error
             return self._convert(call, context, result)
         except BaseException as error:
-            return self._fail(call, error)
+            return self._failures.answer(call, error)
         finally:
             request = context.__dict__.get("request")
             if request is not None and "files" in request.__dict__:
@@ -140,7 +146,7 @@ class Function:
             content = b"".join(body) if response.is_sequence else body
             return responses.from_wsgi(call, status, headers, content)
         finally:
-            _close(body)
+            close_body(body)
 
     def _convert_directly(self, call: Call, result: Any) -> bytes | None:
         """The response for the common results, without the cost of a `Response`."""
@@ -164,45 +170,7 @@ class Function:
 
     def _respond_in_full(self, call: Call) -> bytes:
         output.running.set(call)
-        started: list[Any] = []
-
-        def start_response(status: str, headers: Any, exc_info: Any = None) -> Any:
-            started[:] = status, headers
-
         try:
-            body = self._app(environ_of(call), start_response)
-            try:
-                status, headers = started
-                return responses.from_wsgi(call, status, headers, body)
-            finally:
-                _close(body)
+            return run_wsgi(self._app, environ_of(call), call)
         except BaseException as error:
-            return self._fail(call, error)
-
-    def _fail(self, call: Call, error: BaseException) -> bytes:
-        if os.getpid() != self._pid:
-            # A child that the handler forked must not go on as a second server.
-            code = error.code if isinstance(error, SystemExit) else 1
-            os._exit(code if isinstance(code, int) else int(code is not None))
-        if isinstance(error, ResponseBroken):
-            if not isinstance(error.__cause__, BrokenPipeError | ConnectionResetError):
-                log_traceback(error.__cause__ or error)
-            raise error
-        log_traceback(error)
-        if call.debug:
-            text = self._source.describe(error)
-            return whole(call, 500, TEXT, text.encode(errors="backslashreplace"))
-        return whole(call, 500, HTML, _ERROR_PAGE)
-
-
-def _takes(handler: Callable[..., Any], arguments: int) -> bool:
-    try:
-        inspect.signature(handler, follow_wrapped=False).bind(*range(arguments))
-    except (TypeError, ValueError):
-        return False
-    return True
-
-
-def _close(body: Iterable[bytes]) -> None:
-    if close := getattr(body, "close", None):
-        close()
+            return self._failures.answer(call, error)

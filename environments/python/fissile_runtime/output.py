@@ -39,6 +39,16 @@ os.register_at_fork(after_in_child=_pen.__init__)  # type: ignore[misc]
 
 
 class _MarkedFile(io.FileIO):
+    """Made before the fork, when its descriptor may be a file. In an instance it is a pipe."""
+
+    def seekable(self) -> bool:
+        return False
+
+    @property
+    def raw(self) -> "_MarkedFile":
+        """It stands where plain Python has a buffer."""
+        return self
+
     def write(self, given: Any, /) -> int:
         data = bytes(given)
         if not data:
@@ -78,12 +88,11 @@ def _mark_of(call: Call) -> bytes:
 
 def configure() -> None:
     """Unbuffered UTF-8, so that a killed instance has lost no line and any text can be printed."""
-    sys.stdout, sys.stderr = (
-        io.TextIOWrapper(
-            _MarkedFile(descriptor, "w", closefd=False),
-            encoding="utf-8",
-            errors="backslashreplace",
-            write_through=True,
-        )
-        for descriptor in (1, 2)
-    )
+    for descriptor, name in ((1, "stdout"), (2, "stderr")):
+        file = _MarkedFile(descriptor, "w", closefd=False)
+        file.name = f"<{name}>"
+        stream = io.TextIOWrapper(file, "utf-8", "backslashreplace", write_through=True)
+        vars(stream)["mode"] = "w"
+        setattr(sys, name, stream)
+        # Or code that wraps the buffer anew would free this wrapper, and that closes the buffer.
+        setattr(sys, f"__{name}__", stream)

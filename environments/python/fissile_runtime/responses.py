@@ -8,6 +8,7 @@ the connection belongs to another caller.
 import re
 from collections.abc import Iterable, Iterator
 from http import HTTPStatus
+from http.client import responses as phrases
 from itertools import chain
 
 from .connection import Call
@@ -50,6 +51,10 @@ def whole(call: Call, status: int, content_type: bytes, body: bytes) -> bytes:
     if call.method == b"HEAD":
         return head
     return head + body if len(body) < _COPY_LIMIT else _large(call, head, body)
+
+
+def status_line(status: int) -> str:
+    return f"{status} {phrases.get(status, '')}"
 
 
 def from_wsgi(

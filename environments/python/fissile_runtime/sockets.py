@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from .connection import Call
+from .entrypoints import ADVICE
 from .loader import log_traceback
 from .responses import TEXT, from_wsgi, whole
 
@@ -20,7 +21,10 @@ if TYPE_CHECKING:
     from .websocket import WebSocket
 
 _NORMAL, _GOING_AWAY, _INTERNAL_ERROR = 1000, 1001, 1011
-_NOT_OFFERED = b"this function serves WebSockets; connect with a WebSocket client\n"
+_NOT_OFFERED = (
+    "this function serves WebSockets; connect with a WebSocket client. If its two parameters are "
+    f"not (ws, clients), {ADVICE}\n"
+).encode()
 
 
 class Clients(list["WebSocket"]):

@@ -26,7 +26,9 @@ from .turns import take_turn
 # Closing a socket with unread input resets it, which can cost the peer the last response.
 _LINGER_SECONDS = 0.25
 _REHEARSALS = 12
-_SAMPLE = str(Path(__file__).with_name("sample.py"))
+# An environment for apps says so, and other functions' instances are spared pydantic.
+_FOR_APPS = os.environ.get("RUNTIME_PRELOAD") == "app"
+_SAMPLE = str(Path(__file__).with_name("sample_app.py" if _FOR_APPS else "sample.py"))
 
 _prepared: Application | None = None
 
@@ -43,7 +45,8 @@ def preload() -> None:
 
 
 def _rehearse() -> None:
-    order = json.dumps({"filepath": _SAMPLE, "fissile": {"exclusive": True}})
+    entry = "app#main" if _FOR_APPS else ""
+    order = json.dumps({"filepath": _SAMPLE, "functionName": entry, "fissile": {"exclusive": True}})
     requests = [("/v2/specialize", order), ("/text?a=1", "hi"), ("/json", "{}"), ("/other", "")]
     application = Application()
     ours, theirs = socket.socketpair()
@@ -79,7 +82,10 @@ def share_key() -> str:
 
 
 def listen() -> socket.socket:
-    """Listen on RUNTIME_SOCKET if it is set, else on RUNTIME_PORT."""
+    """Listen on RUNTIME_FD or RUNTIME_SOCKET if one is set, else on RUNTIME_PORT."""
+    if descriptor := os.environ.pop("RUNTIME_FD", ""):
+        os.set_inheritable(int(descriptor), False)
+        return socket.socket(fileno=int(descriptor))
     if path := os.environ.get("RUNTIME_SOCKET"):
         Path(path).unlink(missing_ok=True)
         return socket.create_server(path, family=socket.AF_UNIX, backlog=1024)
@@ -97,6 +103,7 @@ def serve(listener: socket.socket, spare: bool = False) -> NoReturn:
     if _prepared is None:
         output.configure()
     application = _prepared or Application()
+    application.listener = listener.fileno()
     alarm, ring = os.pipe()
 
     def stop(*_: object) -> None:

@@ -4,6 +4,7 @@ import select
 import socket
 import threading
 from collections import deque
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -19,10 +20,12 @@ LARGEST_MESSAGE = 16 << 20
 _BACKLOG = 1 << 20
 _OVERHEAD = 256
 
-_NORMAL, _TOO_BIG = 1000, 1009
+_NORMAL, _ABNORMAL, _TOO_BIG = 1000, 1006, 1009
 
 
-def accept(call: Call) -> "WebSocket":
+def accept(
+    call: Call, subprotocol: str | None = None, extra_headers: Iterable[tuple[bytes, bytes]] = ()
+) -> "WebSocket":
     """Answers an offer with 101. Raises ValueError if it is not a WebSocket's."""
     handshake = WSConnection(ConnectionType.SERVER)
     try:
@@ -30,7 +33,8 @@ def accept(call: Call) -> "WebSocket":
         handshake.initiate_upgrade_connection(headers, b"/")
     except RemoteProtocolError as error:
         raise ValueError(error) from None
-    call.connection.send(handshake.send(events.AcceptConnection()))
+    agreement = events.AcceptConnection(subprotocol, extra_headers=list(extra_headers))
+    call.connection.send(handshake.send(agreement))
     # The server closes its own handle, as it does after any offer.
     sock = call.connection.socket.dup()
     return WebSocket(sock, Connection(ConnectionType.SERVER), environ_of(call))
@@ -41,6 +45,10 @@ class WebSocket:
         self.environ = environ
         self.path = environ["PATH_INFO"]
         self.origin = environ.get("HTTP_ORIGIN")
+        # The code and the reason with which the peer closed it.
+        self.close_status = (_ABNORMAL, "")
+        # Called when a message arrives or the socket closes, for a reader that cannot block.
+        self.on_change: Callable[[], object] = lambda: None
         self._socket = sock
         self._framing = framing
         self._open = True
@@ -50,6 +58,10 @@ class WebSocket:
         self._backlog = 0
         self._parts: list[Any] = []
         self._size = 0
+
+    @property
+    def is_open(self) -> bool:
+        return self._open
 
     @property
     def closed(self) -> bool:
@@ -110,6 +122,7 @@ class WebSocket:
                 self._emit(event.response())
             elif isinstance(event, events.CloseConnection):
                 # Messages that came before it are still the handler's to receive.
+                self.close_status = (int(event.code), event.reason or "")
                 self._emit(event.response())
                 self._end(socket.SHUT_WR)
             if not self._open:
@@ -128,6 +141,7 @@ class WebSocket:
                 self._messages.append(message)
                 self._backlog += len(message) + _OVERHEAD
                 self._changed.notify_all()
+                self.on_change()
                 self._changed.wait_for(lambda: self._backlog < _BACKLOG or not self._open)
 
     def _emit(self, event: events.Event) -> None:
@@ -158,5 +172,6 @@ class WebSocket:
         with self._changed:
             self._open = False
             self._changed.notify_all()
+        self.on_change()
         with suppress(OSError):
             self._socket.shutdown(how)

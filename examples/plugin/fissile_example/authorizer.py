@@ -3,7 +3,7 @@
 import hmac
 import os
 
-from fissile.components.controller.access.grants import Authorizer, Grant
+from fissile.plugins import Authorizer, Grant
 
 
 class WithGuest:

@@ -5,8 +5,7 @@ from collections.abc import AsyncIterator, Collection
 from dataclasses import replace
 from pathlib import Path
 
-from fissile.executor.backends.protocol import Backend, Ended, Found, Template, Workload
-from fissile.executor.backends.site import Site
+from fissile.plugins import Backend, Ended, Found, Site, Template, Workload
 
 
 def with_journal(built_in: Site) -> Site:

@@ -10,8 +10,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from urllib.parse import quote
 
-from fissile.triggers.brokers.options import Options
-from fissile.triggers.brokers.protocol import BrokerError, Message, Subscription
+from fissile.plugins import BrokerError, Message, Options, Subscription
 
 _LOOK_AGAIN = 0.2
 

@@ -3,9 +3,7 @@
 import os
 from pathlib import Path
 
-from fissile.bus.errors import TooLarge
-from fissile.components.builder.build_log import BuildLog
-from fissile.components.builder.runner import Order, Runner
+from fissile.plugins import BuildLog, Order, Runner, TooLarge
 
 
 class WithinBudget:

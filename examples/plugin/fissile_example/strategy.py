@@ -1,7 +1,6 @@
 """A strategy: whenever a function needs more instances, it gets one to spare."""
 
-from fissile.bus.plans import Revision
-from fissile.executor.scaling.strategy import Strategy
+from fissile.plugins import Revision, Strategy
 
 
 class Spare(Strategy):

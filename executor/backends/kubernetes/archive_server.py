@@ -1,20 +1,21 @@
 """Hands archives to fetchers, which prove their right with a URL that expires."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import aclosing, asynccontextmanager
 from typing import Self
 
 from aiohttp import web
 
-from fissile.bus.archives import Archives
-from fissile.bus.errors import FissileError
-from fissile.bus.seal import Seal
+from fissile.model.errors import FissileError
+from fissile.model.plans import File
+from fissile.model.signer import Signer
+from fissile.storage.archives import Archives
 
 
 class ArchiveServer:
-    def __init__(self, archives: Archives, seal: Seal) -> None:
+    def __init__(self, archives: Archives, signer: Signer) -> None:
         self._archives = archives
-        self._seal = seal
+        self._signer = signer
         self._origin = ""
 
     @asynccontextmanager
@@ -38,13 +39,21 @@ class ArchiveServer:
             await runner.cleanup()
 
     def url(self, digest: str, lifetime: float) -> str:
-        ticket = self._seal.ticket(f"archive {digest}", lifetime)
+        ticket = self._signer.ticket(f"archive {digest}", lifetime)
         return f"{self._origin}/archives/{digest}?ticket={ticket}"
+
+    async def prepare(self, files: Iterable[File]) -> None:
+        """A large file comes from its URL once, and from the store for each pod."""
+        for file in files:
+            if file.url:
+                await self._archives.mirror(file.url, file.digest)
 
     async def _send(self, request: web.Request) -> web.StreamResponse:
         digest = request.match_info["digest"]
-        if not self._seal.admits(f"archive {digest}", request.query.get("ticket", "")):
+        if not self._signer.admits(f"archive {digest}", request.query.get("ticket", "")):
             return web.Response(status=403, text="the link is not valid, or has expired")
+        if "layer" in request.query:
+            digest = await self._archives.layer_of(digest) or digest
         async with aclosing(self._archives.read(digest)) as chunks:
             try:
                 first = await anext(chunks, b"")

@@ -6,8 +6,8 @@ what demand asked for, and what it adds is left to it.
 
 from dataclasses import dataclass, field
 
-from fissile.bus.plans import Revision
 from fissile.executor.scaling.idle import SHORTEST_IDLE
+from fissile.model.plans import Revision
 
 
 @dataclass(frozen=True)
@@ -21,14 +21,22 @@ class Demand:
     _floor: int = 0
     # When each number of instances was last asked for.
     _asked: dict[int, float] = field(default_factory=dict)
+    # The number that each router's standing request asks for, and when that lapses.
+    _standing: dict[str, tuple[int, float]] = field(default_factory=dict)
 
     def ask(self, wanted: int, now: float) -> None:
         self._asked[wanted] = now
+
+    def stand(self, router: str, wanted: int, until: float) -> None:
+        self._standing[router] = (wanted, until)
 
     def scale(
         self, revision: Revision, replicas: int, uses: list[float], autoscaled: bool, now: float
     ) -> Scale:
         """`uses` has each serving replica's last use. `autoscaled`: the autoscaler has metrics."""
+        self._standing = {name: it for name, it in self._standing.items() if it[1] > now}
+        for wanted, _ in self._standing.values():
+            self.ask(wanted, now)
         since = now - max(revision.idle_timeout, SHORTEST_IDLE)
         self._asked = {wanted: when for wanted, when in self._asked.items() if when > since}
         in_use = sum(use > since for use in uses)

@@ -8,11 +8,11 @@ from contextlib import suppress
 import aiohttp
 import orjson
 
-from fissile.bus.errors import Unavailable
 from fissile.executor.specialization import InstanceLost, LoadFailed, Specialization
-from fissile.kube.pods import health, labels
+from fissile.kube.pods import health, images, labels
 from fissile.kube.pods.claims import Claim, Lost
 from fissile.kube.pods.sidecars import Sidecars
+from fissile.model.errors import Unavailable
 
 from .archive_server import ArchiveServer
 from .backend import PodBackend
@@ -20,8 +20,8 @@ from .backend import PodBackend
 log = logging.getLogger(__name__)
 
 _LONGEST_ANSWER = 64 << 10
-_KNOCK_EVERY = 0.05
-_DEATH_NOTICE_TIMEOUT = 10
+_CONNECT_EVERY = 0.05
+_EXIT_STATUS_TIMEOUT = 10
 
 
 class PodLoader:
@@ -37,29 +37,39 @@ class PodLoader:
         claim = self._backend.claims.held[workload]
         call = asyncio.create_task(self._call(claim, specialization), name="executor.fetcher")
         call.add_done_callback(lambda _: call.cancelled() or call.exception())
-        death = asyncio.create_task(claim.over.wait(), name="executor.fetcher.death")
+        exited = asyncio.create_task(claim.over.wait(), name="executor.fetcher.exited")
         try:
             await claim.confirm()
-            await asyncio.wait([call, death], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait([call, exited], return_when=asyncio.FIRST_COMPLETED)
         finally:
             answered = call.done()
             call.cancel()
-            death.cancel()
+            exited.cancel()
         status, text = call.result() if answered else (502, "")
         if status == 200:
             return
         if status == 502:
             # The kubelet takes a while to say why.
             with suppress(TimeoutError):
-                await asyncio.wait_for(claim.over.wait(), _DEATH_NOTICE_TIMEOUT)
-        if status == 409 or health.is_leaving(claim.pod):
+                await asyncio.wait_for(claim.over.wait(), _EXIT_STATUS_TIMEOUT)
+        if status == 409 or health.is_terminating(claim.pod):
             raise Lost(f"pod {claim.pod['metadata']['name']} was no longer free")
         if status == 502:
             raise InstanceLost
-        raise LoadFailed.from_traceback(text) if status == 422 else LoadFailed(text)
+        if status != 422:
+            raise LoadFailed(text)
+        failure = LoadFailed.from_traceback(text)
+        if not self._is_ours(claim) and (advice := images.root_advice(claim.pod, text)):
+            failure = LoadFailed(f"{failure}{advice}", failure.detail)
+        raise failure
+
+    def _is_ours(self, claim: Claim) -> bool:
+        image = claim.pod["spec"]["containers"][0]["image"]
+        return self._backend.cache.settings.is_ours("function", image)
 
     async def _call(self, claim: Claim, specialization: Specialization) -> tuple[int, str]:
-        body = orjson.dumps(self._order(claim, specialization))
+        await self._archives.prepare(specialization.revision.files)
+        body = orjson.dumps(self._specialize_request(claim, specialization))
         while True:
             try:
                 async with self._sidecars.call(claim.pod, "POST", "/specialize", body) as response:
@@ -76,19 +86,20 @@ class PodLoader:
                     raise Unavailable(f"cannot reach the pod's fetcher: {error}") from None
             except aiohttp.ClientError:
                 return 502, ""
-            await asyncio.sleep(_KNOCK_EVERY)
+            await asyncio.sleep(_CONNECT_EVERY)
 
-    def _order(self, claim: Claim, specialization: Specialization) -> dict[str, object]:
+    def _specialize_request(
+        self, claim: Claim, specialization: Specialization
+    ) -> dict[str, object]:
         revision, code = specialization.revision, specialization.code
-        containers = claim.pod["spec"]["containers"]
         # Only a shared pod is still warm, and held without being relabelled.
         shared = labels.label(claim.pod, labels.STATE) == "warm" and not claim.relabelling
-        # A replica's order is the same from every executor, so that a successor may repeat it.
+        # A replica's request is the same from every executor, so that a successor may repeat it.
         replica = labels.label(claim.pod, labels.STATE) == "replica"
-        patience = revision.specialization_timeout
+        timeout = revision.specialization_timeout
         return {
             "claim": revision.id if replica else claim.id,
-            "url": self._archives.url(code.digest, patience + 1),
+            "url": self._archives.url(code.digest, timeout + 1),
             "digest": code.digest,
             "keepArchive": code.keep_archive,
             "entrypoint": code.entrypoint,
@@ -99,8 +110,12 @@ class PodLoader:
                 path: base64.b64encode(content).decode()
                 for path, content in specialization.files.items()
             },
+            "largeFiles": [
+                file.model_dump() | {"url": self._archives.url(file.digest, timeout + 1)}
+                for file in revision.files
+            ],
             "load": specialization.order(""),
-            "ours": self._backend.estate.settings.is_ours("function", containers[0]["image"]),
+            "ours": self._is_ours(claim),
             # A little less, so that the fetcher's reason comes before the executor's.
-            "patience": patience * 0.9,
+            "patience": timeout * 0.9,
         }

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
-from fissile.bus.errors import Invalid, NotFound
-from fissile.bus.plans import Revision
-from fissile.bus.resources.environment import Environment
-from fissile.bus.resources.function import Function
 from fissile.kube.kinds import Object
 from fissile.kube.names import dns_label
 from fissile.kube.pods import labels, manifests
 from fissile.kube.pods.manifests import PodSpecs
+from fissile.model.errors import Invalid, NotFound
+from fissile.model.plans import Revision
+from fissile.model.resources.environment import Environment
+from fissile.model.resources.function import Function
 
 _USUAL_CPU_PERCENT = 80
 
@@ -24,13 +24,14 @@ def is_deployed(revision: Revision) -> bool:
     )
 
 
-def group_of(namespace: str, function: str, version: str = "") -> str:
-    kind = "version" if version else "fn"
+def group_of(namespace: str, function: str, version: str = "", trial: bool = False) -> str:
+    kind = "next" if trial else "version" if version else "fn"
     return dns_label(kind, version or function, namespace, longest=manifests.LONGEST_GROUP)
 
 
 @dataclass(frozen=True)
-class Blueprint:
+class DesiredState:
+    name: str
     revision: Revision
     function: Function
     environment: Environment | None
@@ -41,6 +42,7 @@ class Blueprint:
     def of(
         cls,
         specs: PodSpecs,
+        name: str,
         revision: Revision,
         function: Function,
         environment: Environment | None,
@@ -48,16 +50,11 @@ class Blueprint:
         if revision.once_only:
             raise Invalid("onceOnly does not work with the container executor; turn it off")
         if revision.strategy == "container":
-            return cls(revision, function, None, specs.container(function))
+            return cls(name, revision, function, None, specs.container(function))
         if environment is None:
             raise NotFound(f"no environment {revision.environment!r}; see `fissile env list`")
-        group = group_of(revision.namespace, revision.name, revision.version)
-        pod = specs.runtime(environment, group, "replica", function)
-        return cls(revision, function, environment, pod)
-
-    @cached_property
-    def name(self) -> str:
-        return group_of(self.revision.namespace, self.revision.name, self.revision.version)
+        pod = specs.runtime(environment, name, "replica", function)
+        return cls(name, revision, function, environment, pod)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -106,7 +103,9 @@ class Blueprint:
             **({labels.VERSION: revision.version} if revision.version else {}),
             labels.FUNCTION: revision.name,
             labels.FUNCTION_NAMESPACE: revision.namespace,
+            labels.FUNCTION_UID: revision.uid,
             labels.ENVIRONMENT: revision.environment,
+            labels.ENVIRONMENT_NAMESPACE: revision.namespace,
             labels.EXECUTOR: revision.strategy,
         }
 

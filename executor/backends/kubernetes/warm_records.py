@@ -4,15 +4,15 @@ import asyncio
 import time
 from contextlib import suppress
 
-from fissile.bus.errors import FissileError
-from fissile.bus.instances import Instance
 from fissile.bus.kv import Bucket
 from fissile.bus.leases import Lease
-from fissile.bus.names import token
 from fissile.kube.kinds import PODS, Object
 from fissile.kube.pods import contract, health, labels
-from fissile.kube.pods.estate import Estate
+from fissile.kube.pods.cache import PodCache
 from fissile.kube.pods.labels import label
+from fissile.model.errors import FissileError
+from fissile.model.instances import Instance
+from fissile.model.names import token
 
 # In an instance's `workload`, the name of its pod, if that is in a pool.
 WARM = "warm"
@@ -21,19 +21,19 @@ _LONGEST_PAUSE = 10
 
 
 async def keep_warm_records(
-    estate: Estate, instances: Bucket, lease: Lease, recorded: set[str]
+    cache: PodCache, instances: Bucket, lease: Lease, recorded: set[str]
 ) -> None:
     """`recorded` has the keys of the records that are there already."""
     while True:
         await asyncio.sleep(_PAUSE)
         await lease.acquired.wait()
-        pods = estate.every(PODS, "warm")
+        pods = cache.every(PODS, "warm")
         ready = (
-            _record(pod) for pod in pods if health.is_ready(pod) and not health.is_leaving(pod)
+            _record(pod) for pod in pods if health.is_ready(pod) and not health.is_terminating(pod)
         )
         wanted = {record.key: record for record in ready}
         if recorded == wanted.keys():
-            await estate.change(_LONGEST_PAUSE)
+            await cache.wait_for_change(_LONGEST_PAUSE)
             continue
         with suppress(FissileError):
             for key in recorded - wanted.keys():

@@ -1,10 +1,12 @@
 """The process back end: one zygote for each template, and a fork of it for each workload."""
 
 import asyncio
+import json
 import logging
 import os
 import secrets
 import signal
+import time
 from collections import deque
 from collections.abc import AsyncIterator, Collection
 from contextlib import suppress
@@ -14,9 +16,13 @@ from pathlib import Path
 
 import psutil
 
-from fissile.bus.errors import FissileError, Invalid
-from fissile.bus.logs.limiter import DEFAULT_RATE
 from fissile.executor.backends.protocol import Ended, Found, Template, Workload
+from fissile.model.errors import FissileError, Invalid
+from fissile.model.instances import OUT_OF_MEMORY
+from fissile.service.tasks import to_next_beat
+from fissile.service.usage import Usage, family, usage_of
+from fissile.service.watchdog import HEARTBEAT
+from fissile.storage.logs.limiter import DEFAULT_RATE
 
 from .child import clear_away, signal_group
 from .installs import Installer
@@ -26,6 +32,7 @@ from .logfile import older
 from .ports import address_on_port, wait_for_port
 from .relay import OutputRelay
 from .runtimes import runtime_for
+from .strays import kill_with_descendants, owner_of
 from .variables import starting_variables
 
 log = logging.getLogger(__name__)
@@ -52,6 +59,8 @@ class ProcessBackend:
         log_size: int,
         kept_logs: int,
         log_rate: int = DEFAULT_RATE,
+        hang_timeout: float = 0,
+        cgroup: Path | None = None,
         relay: OutputRelay | None = None,
     ) -> None:
         if len(os.fsencode(layout.run_dir)) > _LONGEST_RUN_DIR:
@@ -66,6 +75,8 @@ class ProcessBackend:
         self._log_size = log_size
         self._kept_logs = kept_logs
         self._log_rate = log_rate
+        self._hang_timeout = hang_timeout
+        self._cgroup = cgroup
         self.relay = relay
         self._links: list[Link] = []
         self._retained: set[str] | None = None
@@ -73,13 +84,15 @@ class ProcessBackend:
         self._ends: asyncio.Queue[Ended] = asyncio.Queue()
         self._old_logs: deque[Path] = deque()
         self._installer = Installer()
+        self._templates: dict[str, Template] = {}
 
     async def survey(self) -> dict[str, Found]:
         if self.relay:
             await self.relay.recall()
             self._tasks.add(asyncio.create_task(self.relay.shipper.run(), name="executor.logs"))
+        self._tasks.add(asyncio.create_task(self._watch_zygotes(), name="executor.watchdog"))
         for path in self._layout.zygotes.iterdir():
-            if link := Link.find(path):
+            if link := Link.find(path, self._hang_timeout):
                 self._follow(link)
             else:
                 path.unlink(missing_ok=True)
@@ -90,9 +103,7 @@ class ProcessBackend:
                 log.warning("the zygote at %s does not answer; ending its instances", link.path)
                 self._release(link)
         running = {workload for link in self._links for workload in link.children}
-        for folder in self._layout.instances.iterdir():
-            if folder.name not in running:
-                self._end_orphan(folder.name)
+        self._end_orphans({folder.name for folder in self._layout.instances.iterdir()} - running)
         in_use = {self._layout.log(workload) for workload in running}
         logs = set(self._layout.log_dir.glob(self._layout.log("*").name)) - in_use
         for path in sorted(logs, key=lambda path: path.stat().st_mtime):
@@ -145,6 +156,26 @@ class ProcessBackend:
         link, folder = self._owner(workload), self._layout.folder(workload)
         return Volumes(folder, Path("/") if link and link.mounted else folder)
 
+    def template(self, workload: str) -> Template | None:
+        link = self._owner(workload)
+        return self._templates.get(link.fingerprint) if link else None
+
+    def limit_memory(self, workload: str, limit: int) -> None:
+        if link := self._owner(workload):
+            link.send(limit=workload, bytes=limit)
+
+    def usage(self, workload: str) -> Usage:
+        with suppress(OSError, ValueError):
+            return usage_of(family(int(self._layout.pid_file(workload).read_bytes())))
+        return Usage()
+
+    async def _watch_zygotes(self) -> None:
+        while True:
+            await asyncio.sleep(to_next_beat(HEARTBEAT))
+            for link in self._links:
+                if link.kill_if_hung(time.monotonic()):
+                    log.warning("the zygote at %s hangs; replacing it and its instances", link.path)
+
     def _address(self, workload: str) -> str:
         return address_on_port(self._layout, workload) or f"unix:{self._layout.socket(workload)}"
 
@@ -155,8 +186,9 @@ class ProcessBackend:
         return next((link for link in self._links if workload in link.children), None)
 
     def _zygote(self, template: Template) -> Link:
+        self._templates[template.fingerprint] = template
         for link in self._links:
-            if link.fingerprint == template.fingerprint:
+            if link.fingerprint == template.fingerprint and not link.outdated:
                 return link
         runtime = runtime_for(template)
         layout = self._layout
@@ -167,6 +199,8 @@ class ProcessBackend:
             self._log_size,
             self._log_rate,
             int(self._private_mounts),
+            self._cgroup or "",
+            json.dumps([layout.hidden, layout.shared]),
         )
         try:
             link = Link.spawn(
@@ -174,6 +208,7 @@ class ProcessBackend:
                 [str(option) for option in options],
                 starting_variables(os.environ, template.variables) | runtime.variables,
                 self._zygote_log(template.fingerprint),
+                self._hang_timeout,
             )
         except (OSError, ValueError) as error:
             raise FissileError(f"cannot start the runtime: {error}") from error
@@ -195,8 +230,8 @@ class ProcessBackend:
         link.greeted.set()
         # Nobody reads their output or reaps them any more, so they cannot go on.
         cause = f"lost its parent process; see {self._zygote_log(link.fingerprint)}"
+        self._end_orphans(set(link.children))
         for workload in list(link.children):
-            self._end_orphan(workload)
             self._on_end(link, workload, cause)
         link.path.unlink(missing_ok=True)
         await link.reap()
@@ -206,6 +241,8 @@ class ProcessBackend:
             self.relay.take(workload, data, time_ns)
 
     def _on_end(self, link: Link, workload: str, cause: str) -> None:
+        if OUT_OF_MEMORY in cause:
+            self._on_output(workload, f"The instance {cause}\n".encode(), time.time_ns())
         if self.relay:
             self.relay.end(workload)
         child = link.children.pop(workload)
@@ -219,13 +256,20 @@ class ProcessBackend:
 
     def _release_if_unused(self, link: Link) -> None:
         wanted = self._retained is None or link.fingerprint in self._retained
-        if not wanted and not link.children:
+        if (link.outdated or not wanted) and not link.children:
             self._release(link)
 
     def _release(self, link: Link) -> None:
         link.release()
         if link in self._links:
             self._links.remove(link)
+
+    def _end_orphans(self, workloads: set[str]) -> None:
+        if workloads:
+            everyone = psutil.pids()
+            kill_with_descendants(it for it in everyone if owner_of(self._layout, it) in workloads)
+        for workload in workloads:
+            self._end_orphan(workload)
 
     def _end_orphan(self, workload: str) -> None:
         pid_file = self._layout.pid_file(workload)

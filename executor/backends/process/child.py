@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import socket
+import sys
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
@@ -41,6 +42,10 @@ def fork_all(layout: Layout, births: list[Birth], serve: Serve, mounted: bool) -
     After each fork, this process pays to copy every page that it writes. So all other work is
     done before the first fork or after the last.
     """
+    for shared in layout.shared:
+        # It must exist to be mounted, and a user may delete a cache.
+        with suppress(OSError):
+            os.makedirs(shared, exist_ok=True)  # noqa: PTH103
     for birth in births:
         _prepare(layout, birth)
     # Until a child has dropped the zygote's handlers, a signal must wait.
@@ -53,7 +58,7 @@ def fork_all(layout: Layout, births: list[Birth], serve: Serve, mounted: bool) -
                 birth.error = error
                 continue
             if birth.pid == 0:
-                _become_instance(birth, serve, mounted)
+                _become_instance(layout, birth, serve, mounted)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
     for birth in births:
         _complete(layout, birth)
@@ -62,7 +67,7 @@ def fork_all(layout: Layout, births: list[Birth], serve: Serve, mounted: bool) -
 def _prepare(layout: Layout, birth: Birth) -> None:
     try:
         birth.folder.mkdir(0o700)
-        for name in (*VOLUMES, "app"):
+        for name in (*VOLUMES, "app", "tmp"):
             (birth.folder / name).mkdir()
         with socket.socket(socket.AF_UNIX) as listener:
             listener.bind(str(layout.socket(birth.workload)))
@@ -88,7 +93,7 @@ def _complete(layout: Layout, birth: Birth) -> None:
         layout.pid_file(birth.workload).write_bytes(b"%d" % birth.pid)
 
 
-def _become_instance(birth: Birth, serve: Serve, mounted: bool) -> NoReturn:
+def _become_instance(layout: Layout, birth: Birth, serve: Serve, mounted: bool) -> NoReturn:
     folder = birth.folder
     try:
         # A group, never a session: the supervisor finds what to clean up by session.
@@ -102,10 +107,14 @@ def _become_instance(birth: Birth, serve: Serve, mounted: bool) -> NoReturn:
         os.dup2(birth.listener, _LISTENER, inheritable=False)
         os.closerange(_LISTENER + 1, max(map(int, os.listdir("/dev/fd"))) + 1)  # noqa: PTH208
         if mounted:
-            mounts.mount_volumes(folder)
+            mounts.isolate(layout, folder)
         volumes = "" if mounted else str(folder)
         os.environ["FISSILE_SECRETS_DIR"] = f"{volumes}/secrets"
         os.environ["FISSILE_CONFIGS_DIR"] = f"{volumes}/configs"
+        os.environ["FISSION_STATE_TOKEN_PATH"] = f"{volumes}/secrets/.state/token"
+        os.environ.setdefault("TMPDIR", f"{folder}/tmp")
+        if tempfile := sys.modules.get("tempfile"):
+            tempfile.tempdir = None  # type: ignore[attr-defined]
         os.chdir(f"{folder}/app")
         serve(socket.socket(socket.AF_UNIX, fileno=_LISTENER), birth.spare)
     except BaseException:
@@ -120,7 +129,16 @@ def signal_group(pid: int, number: signal.Signals) -> None:
 
 
 def clear_away(layout: Layout, workload: str) -> None:
-    shutil.rmtree(layout.folder(workload), ignore_errors=True)
+    folder = layout.folder(workload)
+    shutil.rmtree(folder, ignore_errors=True)
+    if folder.exists():
+        # The function has left a folder read-only.
+        for parent, names, _ in os.walk(folder):
+            for inner in (Path(parent, name) for name in names):
+                with suppress(OSError):
+                    if not inner.is_symlink():
+                        inner.chmod(0o700)
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def describe_exit(status: int) -> str:

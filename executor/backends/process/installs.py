@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import Self
 
-from fissile.bus.errors import FissileError
+from fissile.model.errors import FissileError
 
 _TIME_LIMIT = 600
 _LONGEST_OUTPUT = 2000

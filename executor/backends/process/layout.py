@@ -10,6 +10,9 @@ VOLUMES = ("secrets", "configs", "userfunc")
 class Layout:
     run_dir: Path
     log_dir: Path
+    # With private mounts, instances see neither these nor the two above, apart from `shared`.
+    hidden: tuple[str, ...] = ()
+    shared: tuple[str, ...] = ()
 
     @property
     def zygotes(self) -> Path:
@@ -24,8 +27,12 @@ class Layout:
         """An empty folder, on which each zygote builds its own root."""
         return self.run_dir / "root"
 
+    def links_to_cache(self) -> list[Path]:
+        """The code, dependencies and large files of every instance."""
+        return [*self.instances.glob("*/userfunc/*"), *self.instances.glob("*/userfunc/files/*")]
+
     def folder(self, workload: str) -> Path:
-        """Holds the volumes, the socket and the working folder, and goes with the workload."""
+        """Holds the volumes, the socket, the working and temporary folders, and goes with it."""
         return self.instances / workload
 
     def socket(self, workload: str) -> Path:

@@ -2,17 +2,24 @@
 
 import asyncio
 import os
+import signal
 import socket
 import sys
+import time
 from binascii import a2b_base64
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import orjson
 
-from .zygote import CONTROL_DESCRIPTOR
+from fissile.service.backoff import Backoff
+from fissile.service.usage import usage_of
+from fissile.service.watchdog import Watchdog
+
+from .zygote import CONTROL_DESCRIPTOR, PROTOCOL
 
 # The greeting lists every instance on one line.
 _LONGEST_LINE = 16 << 20
@@ -27,19 +34,24 @@ class Child:
 
 
 class Link:
-    def __init__(self, path: Path, sock: socket.socket, pid: int | None = None) -> None:
+    def __init__(
+        self, path: Path, sock: socket.socket, hang_timeout: float, pid: int | None = None
+    ) -> None:
         self.path = path
         self.children: dict[str, Child] = {}
         self.greeted = asyncio.Event()
         self.mounted = False
         self.released = False
+        # An earlier release started it. It keeps its instances, and is given no new ones.
+        self.outdated = False
+        self._watchdog = Watchdog(hang_timeout, time.monotonic())
         self._socket = sock
         self._pid = pid
         self._writer: asyncio.StreamWriter | None = None
         self._early: list[bytes] = []
 
     @classmethod
-    def find(cls, path: Path) -> "Link | None":
+    def find(cls, path: Path, hang_timeout: float) -> "Link | None":
         """Connect to a zygote that an earlier executor started, if it lives."""
         sock = socket.socket(socket.AF_UNIX)
         sock.setblocking(False)
@@ -48,11 +60,16 @@ class Link:
         except OSError:
             sock.close()
             return None
-        return cls(path, sock)
+        return cls(path, sock, hang_timeout)
 
     @classmethod
     def spawn(
-        cls, path: Path, arguments: list[str], variables: Mapping[str, str], log: Path
+        cls,
+        path: Path,
+        arguments: list[str],
+        variables: Mapping[str, str],
+        log: Path,
+        hang_timeout: float,
     ) -> "Link":
         """Start a zygote. Orders can be sent at once, and wait until it has preloaded."""
         with socket.socket(socket.AF_UNIX) as listener, socket.socket(socket.AF_UNIX) as ours:
@@ -80,7 +97,7 @@ class Link:
                 setpgroup=0,
                 setsigmask=(),
             )
-            return cls(path, ours.dup(), pid)
+            return cls(path, ours.dup(), hang_timeout, pid)
 
     @property
     def fingerprint(self) -> str:
@@ -92,6 +109,16 @@ class Link:
             self._early.append(line)
         elif not self._writer.is_closing():
             self._writer.write(line)
+
+    def kill_if_hung(self, now: float) -> bool:
+        """Also asks for the next sign of life."""
+        if (pid := self._pid) is None:
+            return False
+        self.send(ping=True)
+        if hangs := self._watchdog.hangs(now, lambda: usage_of([pid])):
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        return hangs
 
     def release(self) -> None:
         """Hang up. A zygote with no instances then exits."""
@@ -109,6 +136,7 @@ class Link:
         try:
             self._writer.write(b"".join(self._early))
             while not self.released and (line := await reader.readline()).endswith(b"\n"):
+                self._watchdog.heard(time.monotonic())
                 match orjson.loads(line):
                     case {"started": workload} if workload in self.children:
                         self.children[workload].started.set()
@@ -116,7 +144,9 @@ class Link:
                         on_end(workload, cause)
                     case {"output": workload, "time": time_ns, "data": data}:
                         on_output(workload, a2b_base64(data), time_ns)
-                    case {"running": running, "mounted": mounted}:
+                    case {"running": running, "mounted": mounted, **more}:
+                        self.outdated = more.get("protocol") != PROTOCOL
+                        self._pid = cast(int | None, more.get("pid"))
                         self.mounted = mounted
                         for workload in running:
                             self.children.setdefault(workload, Child()).started.set()
@@ -128,10 +158,9 @@ class Link:
 
     async def reap(self) -> None:
         """Wait for the exit of a zygote that this process started."""
-        pause = 0.005
+        backoff = Backoff(first=0.005)
         while self._lingers():
-            await asyncio.sleep(pause)
-            pause *= 2
+            await backoff.sleep()
 
     def _lingers(self) -> bool:
         try:

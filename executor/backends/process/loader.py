@@ -1,19 +1,23 @@
 """Specializes an instance on this machine: places its files, then tells it to load."""
 
 import asyncio
+from contextlib import suppress
+from typing import Any
 
 import httptools
 import orjson
 
-from fissile.bus.errors import Unavailable
-from fissile.bus.logs.lines import Origin
 from fissile.executor.specialization import InstanceLost, LoadFailed, Specialization
 from fissile.fetcher.cache import CodeCache
-from fissile.fetcher.placement import place_code, place_files
+from fissile.fetcher.placement import FILES_VARIABLE, place_code, place_files
+from fissile.model.errors import Unavailable
+from fissile.storage.logs.lines import Origin
 
 from .backend import ProcessBackend
+from .interpreters import other_python
 
 _LONGEST_DETAIL = 32 * 1024
+_ENDED = "the instance ended before it was given the function"
 
 
 class ProcessLoader:
@@ -24,33 +28,62 @@ class ProcessLoader:
         self._cache = cache
 
     async def load(self, workload: str, address: str, specialization: Specialization) -> None:
-        code = await self._cache.get(specialization.code)
+        revision, template = specialization.revision, self._backend.template(workload)
+        parts = await self._cache.parts(specialization.code)
+        code, layer, python = parts.root, parts.layer, ""
+        if template and template.is_python:
+            python = await other_python(template, parts)
+        elif layer:
+            code, layer = await self._cache.get(specialization.code), None
+        files = {file.name: await self._cache.file(file) for file in revision.files}
         if relay := self._backend.relay:
-            revision = specialization.revision
             relay.begin(Origin(revision.namespace, revision.name, revision.version, workload))
+        if revision.memory_limit:
+            self._backend.limit_memory(workload, revision.memory_limit)
         volumes = self._backend.volumes(workload)
         try:
             code_path = place_code(volumes.outside, code, specialization.code_name)
+            order = specialization.order(str(volumes.inside / code_path))
+            options = order["fissile"]
+            options["cacheFolder"] = str(self._cache.entry_of(code))
+            if layer:
+                # The link tells the cache that the layer is in use.
+                place_code(volumes.outside, layer, "dependencies")
+                options |= {"dependencies": str(layer), "project": str(parts.project)}
+            if files:
+                (volumes.outside / "userfunc/files").mkdir()
+                for name, path in files.items():
+                    place_code(volumes.outside, path, f"files/{name}")
+                folder = {FILES_VARIABLE: str(volumes.inside / "userfunc/files")}
+                options["variables"] = options["variables"] | folder
             place_files(volumes.outside, specialization.files)
-            reader, writer = await _connect(address)
-        except (FileNotFoundError, ConnectionError) as error:
-            raise Unavailable("the instance ended before it was given the function") from error
+        except FileNotFoundError as error:
+            raise Unavailable(_ENDED) from error
         except OSError as error:
             raise LoadFailed(f"cannot put the function's files in place: {error}") from error
-        try:
-            order = specialization.order(str(volumes.inside / code_path))
-            order["fissile"]["cacheFolder"] = str(self._cache.entry_of(code))
-            body = orjson.dumps(order)
-            writer.write(
-                b"POST /v2/specialize HTTP/1.1\r\nHost: localhost\r\n"
-                b"Content-Type: application/json\r\nContent-Length: %d\r\n\r\n%b"
-                % (len(body), body)
-            )
-            status, answer = await _Answer().read(reader)
-        finally:
-            writer.close()
-        if status >= 300:
-            raise LoadFailed.from_traceback(answer.decode(errors="replace"))
+        if python:
+            # The instance hangs up, and listens again under that interpreter.
+            with suppress(InstanceLost):
+                await _specialize(address, order | {"fissile": {"python": python}})
+        await _specialize(address, order)
+
+
+async def _specialize(address: str, order: dict[str, Any]) -> None:
+    try:
+        reader, writer = await _connect(address)
+    except OSError as error:
+        raise Unavailable(_ENDED) from error
+    try:
+        body = orjson.dumps(order)
+        writer.write(
+            b"POST /v2/specialize HTTP/1.1\r\nHost: localhost\r\n"
+            b"Content-Type: application/json\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body)
+        )
+        status, answer = await _Answer().read(reader)
+    finally:
+        writer.close()
+    if status >= 300:
+        raise LoadFailed.from_traceback(answer.decode(errors="replace"))
 
 
 async def _connect(address: str) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:

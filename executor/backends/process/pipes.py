@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from fissile.bus.logs.limiter import Limiter
+from fissile.storage.logs.limiter import Limiter
 
 from .layout import Layout
 from .logfile import LogFile

@@ -6,14 +6,14 @@ from contextlib import suppress
 
 import psutil
 
-from fissile.bus.errors import FissileError
+from fissile.model.errors import FissileError
+from fissile.service.backoff import Backoff
 
 from .launcher import HOST, PORT_FILE
 from .layout import Layout
 from .link import Child
 
 _TIME_LIMIT = 60
-_LONGEST_PAUSE = 0.1
 
 
 def address_on_port(layout: Layout, workload: str) -> str | None:
@@ -25,15 +25,14 @@ def address_on_port(layout: Layout, workload: str) -> str | None:
 
 async def wait_for_port(layout: Layout, workload: str, child: Child) -> None:
     deadline = time.monotonic() + _TIME_LIMIT
-    pause = 0.002
+    backoff = Backoff(0.002, 0.1)
     while not await asyncio.to_thread(_listens, layout, workload):
         advice = f"it must listen on RUNTIME_HOST and RUNTIME_PORT; see {layout.log(workload)}"
         if child.ended.is_set():
             raise FissileError(f"the runtime's command {child.cause}; {advice}")
         if time.monotonic() > deadline:
             raise FissileError(f"the runtime's command is silent after {_TIME_LIMIT} s; {advice}")
-        await asyncio.sleep(pause)
-        pause = min(pause * 2, _LONGEST_PAUSE)
+        await backoff.sleep()
 
 
 def _listens(layout: Layout, workload: str) -> bool:

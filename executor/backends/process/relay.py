@@ -4,11 +4,11 @@ import asyncio
 import time
 
 from fissile.bus.bus import Bus
-from fissile.bus.instances import Instance
-from fissile.bus.logs.lines import Origin
-from fissile.bus.logs.shipper import Shipper
-from fissile.bus.logs.transcript import PATIENCE, Transcript
-from fissile.bus.tasks import persist
+from fissile.model.instances import Instance
+from fissile.service.tasks import persist
+from fissile.storage.logs.lines import Origin
+from fissile.storage.logs.shipper import Shipper
+from fissile.storage.logs.transcript import PARTIAL_LINE_WAIT, Transcript
 
 
 class OutputRelay:
@@ -40,11 +40,13 @@ class OutputRelay:
 
     def _mind(self, transcript: Transcript) -> None:
         if transcript.splitter.waiting and self._timer is None:
-            self._timer = asyncio.get_running_loop().call_later(PATIENCE, self._end_stale_lines)
+            self._timer = asyncio.get_running_loop().call_later(
+                PARTIAL_LINE_WAIT, self._end_stale_lines
+            )
 
     def _end_stale_lines(self) -> None:
         self._timer = None
         for transcript in self._transcripts.values():
             if transcript.splitter.waiting:
-                self.shipper.add(transcript.give_up(time.time() - PATIENCE))
+                self.shipper.add(transcript.give_up(time.time() - PARTIAL_LINE_WAIT))
                 self._mind(transcript)

@@ -8,12 +8,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import fissile
-from fissile.bus.errors import Invalid
-from fissile.bus.resources.languages import LANGUAGES
 from fissile.executor.backends.protocol import Template
+from fissile.fetcher.pythons import OWN
+from fissile.model.errors import Invalid
+from fissile.model.resources.languages import LANGUAGES
 
 from . import launcher
 from .installs import Install
+from .interpreters import python_of, runtime_install
 
 _ENVIRONMENTS = Path(fissile.__file__).parent / "environments"
 _LAUNCHER = Path(launcher.__file__)
@@ -45,6 +47,10 @@ def runtime_for(template: Template) -> Runtime:
         return _launched([_program(name, path, advice), *arguments], launcher.ON_PORT)
     if template.language in _FORKED:
         server, module = _FORKED[template.language]
+        if template.is_python and (python := python_of(template)) != OWN:
+            install = runtime_install(python, template.language)
+            command = [str(install.folder / "bin/python"), str(_ENVIRONMENTS / server)]
+            return _launched(command, launcher.ON_SOCKET, install)
         if module and importlib.util.find_spec(module) is None:
             raise Invalid(
                 f"{template.language} functions need {module}; "

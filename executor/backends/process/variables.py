@@ -3,10 +3,12 @@
 import sys
 from collections.abc import Iterable, Mapping
 
+from fissile.model import defaults
+
 # A list of what may pass, because the platform's credentials can have any name.
 _INHERITED = frozenset(
     {
-        *("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TMPDIR", "TZ", "LANG", "LANGUAGE"),
+        *("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TZ", "LANG", "LANGUAGE"),
         *("LOCPATH", "LOCALE_ARCHIVE"),
         *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"),
         *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"),
@@ -25,6 +27,8 @@ def starting_variables(
     }
     # As in the images: a function's files and variables are UTF-8, whatever the locale.
     variables["PYTHONUTF8"] = "1"
+    usual = f"http://127.0.0.1:{defaults.INTERNAL_PORT}"
+    variables["FISSION_STATE_URL"] = platform.get("FISSILE_INTERNAL_URL", usual)
     if sys.platform == "darwin":
         # Or a forked instance aborts when urllib asks the system for its proxies.
         variables["OBJC_DISABLE_INITIALIZE_FORK_SAFETY"] = "YES"

@@ -1,12 +1,13 @@
 """The parent of instances: a process that preloads a runtime and forks on request.
 
 It outlives the executor, so it also does what must go on meanwhile: it reaps instances, kills
-their children, reads their output and deletes their secrets. Executors connect to the socket that
-it inherits, and exchange lines of JSON:
+their children, limits their memory, reads their output and deletes their secrets. Executors connect
+to the socket that it inherits, and exchange lines of JSON:
 
     to the zygote     {"start": ID, "spare": BOOL}   {"stop": ID, "grace": SECONDS}
-    from the zygote   {"running": [ID], "mounted": BOOL}   {"started": ID}
-                      {"ended": ID, "cause": TEXT}
+                      {"limit": ID, "bytes": NUMBER}   {"ping": true}
+    from the zygote   {"running": [ID], "mounted": BOOL, "pid": PID, "protocol": NUMBER}
+                      {"started": ID}   {"ended": ID, "cause": TEXT}   {"pong": true}
                       {"output": ID, "time": NANOSECONDS, "data": BASE64}
 
 It exits when it has neither an instance nor an executor.
@@ -29,14 +30,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from . import child, mounts
+from fissile.service.usage import children, family
+
+from . import child, mounts, strays
 from .layout import Layout
+from .memory import MemoryLimits
 from .pipes import Pipes
 
 CONTROL_DESCRIPTOR = 3
+PROTOCOL = 2
 
 _READ_SIZE = 64 * 1024
 _SHUTDOWN_GRACE = 5.0
+_OOM_SCORE = 500
 # More would be cheaper still, but the first of them waits for the last.
 _FORKS_AT_ONCE = 8
 # Bytes of output that may wait for an executor that is busy or away.
@@ -58,7 +64,13 @@ class _Executor:
 
 class Zygote:
     def __init__(
-        self, layout: Layout, serve: child.Serve, mounted: bool, log_size: int, log_rate: int
+        self,
+        layout: Layout,
+        serve: child.Serve,
+        mounted: bool,
+        log_size: int,
+        log_rate: int,
+        cgroup: Path | None,
     ) -> None:
         self._layout = layout
         self._serve = serve
@@ -67,6 +79,9 @@ class Zygote:
         self._pipes = Pipes(
             self._selector, layout, log_size, log_rate, self._send_output, self._has_room
         )
+        self._memory = MemoryLimits(cgroup, self._processes_of, partial(self._stop, grace=0))
+        # Processes that came here when their parents ended, with their workloads.
+        self._strays: dict[int, str] = {}
         self._instances: dict[str, _Instance] = {}
         self._by_pid: dict[int, _Instance] = {}
         self._kill_at: dict[int, float] = {}
@@ -86,12 +101,16 @@ class Zygote:
         # The executor that started this process has connected already.
         self._accept(control)
         while self._instances or (self._executors and not self._stopping):
-            soonest = min((*self._kill_at.values(), *self._pipes.deadlines()), default=None)
+            due = (*self._kill_at.values(), *self._pipes.deadlines(), *self._memory.deadlines())
+            soonest = min(due, default=None)
             timeout = None if soonest is None else max(soonest - time.monotonic(), 0)
             for key, _ in self._selector.select(timeout):
                 key.data()
             now = time.monotonic()
             self._pipes.attend(now)
+            if any(due <= now for due in self._memory.deadlines()):
+                self._find_strays()
+                self._memory.attend(now)
             for pid in [pid for pid, deadline in self._kill_at.items() if deadline <= now]:
                 del self._kill_at[pid]
                 child.signal_group(pid, signal.SIGKILL)
@@ -105,7 +124,8 @@ class Zygote:
         self._executors.append(executor)
         executor.unsent, self._backlog = self._backlog, bytearray()
         self._watch(executor.socket, partial(self._on_executor, executor))
-        self._send(executor, {"running": list(self._instances), "mounted": self._mounted})
+        about = {"mounted": self._mounted, "pid": os.getpid(), "protocol": PROTOCOL}
+        self._send(executor, {"running": list(self._instances)} | about)
 
     def _on_executor(self, executor: _Executor) -> None:
         if executor.unsent:
@@ -132,6 +152,10 @@ class Zygote:
         for order in orders:
             if "stop" in order:
                 self._stop(order["stop"], order["grace"])
+            elif order.get("limit") in self._instances:
+                self._memory.limit(order["limit"], order["bytes"])
+            elif "ping" in order:
+                self._send(executor, {"pong": True})
 
     def _send(self, executor: _Executor, message: dict[str, Any]) -> None:
         executor.unsent += json.dumps(message).encode() + b"\n"
@@ -192,16 +216,37 @@ class Zygote:
                 self._stop(workload, _SHUTDOWN_GRACE)
         with suppress(ChildProcessError):
             while (reaped := os.waitpid(-1, os.WNOHANG))[0]:
+                self._strays.pop(reaped[0], None)
                 if instance := self._by_pid.pop(reaped[0], None):
                     self._bury(instance, reaped[1])
+        # The end of one may have brought its children here.
+        self._kill_strays()
+
+    def _find_strays(self) -> None:
+        for pid in set(children(os.getpid())).difference(self._by_pid, self._strays):
+            self._strays[pid] = strays.owner_of(self._layout, pid)
+
+    def _kill_strays(self) -> None:
+        self._find_strays()
+        strays.kill_with_descendants(
+            pid for pid, owner in self._strays.items() if owner and owner not in self._instances
+        )
+
+    def _processes_of(self, workload: str) -> list[int]:
+        own = (pid for pid, owner in self._strays.items() if owner == workload)
+        return family(self._instances[workload].pid, *own)
 
     def _bury(self, instance: _Instance, status: int) -> None:
         child.signal_group(instance.pid, signal.SIGKILL)
         del self._instances[instance.workload]
+        self._kill_strays()
         self._kill_at.pop(instance.pid, None)
         self._pipes.close(instance.workload)
         child.clear_away(self._layout, instance.workload)
-        self._announce(ended=instance.workload, cause=child.describe_exit(status))
+        cause = child.describe_exit(status)
+        if limit := self._memory.release(instance.workload):
+            cause = f"ran out of memory (its limit is {limit / 2**20:g} MiB; raise --maxmemory)"
+        self._announce(ended=instance.workload, cause=cause)
 
 
 def _prepare_descriptors() -> None:
@@ -215,23 +260,31 @@ def _prepare_descriptors() -> None:
 
 
 def main() -> None:
-    server, run_dir, log_dir, log_size, log_rate, private_mounts = sys.argv[1:]
-    layout = Layout(Path(run_dir), Path(log_dir))
+    server, run_dir, log_dir, log_size, log_rate, private_mounts, cgroup, paths = sys.argv[1:]
+    layout = Layout(Path(run_dir), Path(log_dir), *map(tuple, json.loads(paths)))
     _prepare_descriptors()
     control = socket.socket(fileno=CONTROL_DESCRIPTOR)
     os.chdir("/")
     mounted = private_mounts == "1" and mounts.enter_new_root(layout.new_root)
     mounts.adopt_orphans()
+    # Instances inherit this. If memory runs out after all, the kernel ends them and not the bus.
+    with suppress(OSError):
+        score = Path("/proc/self/oom_score_adj")
+        score.write_bytes(b"%d" % max(int(score.read_bytes()), _OOM_SCORE))
 
     # A function that parses its arguments must find none.
     sys.argv[:] = [server]
+    # A worker that `multiprocessing` spawns imports the main module again, and a function's
+    # virtual environment may lack this one.
+    vars(sys.modules["__main__"]).update(__spec__=None, __file__=server)
     runtime = runpy.run_path(server)
     runtime["preload"]()
     # A collection in a child would write to every object's header, and so copy every page.
     gc.collect()
     gc.freeze()
     try:
-        Zygote(layout, runtime["serve"], mounted, int(log_size), int(log_rate)).run(control)
+        limits = int(log_size), int(log_rate), Path(cgroup) if cgroup else None
+        Zygote(layout, runtime["serve"], mounted, *limits).run(control)
     finally:
         Path(control.getsockname()).unlink(missing_ok=True)
 

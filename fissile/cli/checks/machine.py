@@ -11,17 +11,22 @@ from shlex import quote
 
 import psutil
 
-from fissile.bus.errors import FissileError, Invalid
-from fissile.bus.resources.environment import Environment
 from fissile.cli.checks import Finding
 from fissile.cli.commands.server import up
 from fissile.client.documents import Json
 from fissile.executor.backends.process.runtimes import runtime_for
-from fissile.executor.environments import Recipe
+from fissile.executor.environments import LaunchConfig
 from fissile.home import ServerInfo
+from fissile.model.errors import FissileError, Invalid
+from fissile.model.resources.environment import Environment
+from fissile.service import mounts
+from fissile.service.cgroups import delegated_cgroup, own_cgroup
+from fissile.service.isolation import IsolationSettings
+from fissile.service.usage import read_proc
 from fissile.supervisor import nats_program, outside_bus
 from fissile.supervisor.folder import SECRET_FILES, DataFolder
 from fissile.supervisor.ports import LOOPBACK
+from fissile.supervisor.settings import read_settings
 
 _MIB = 1 << 20
 # The janitor's largest reserve.
@@ -81,13 +86,46 @@ def _check_bus(url: str | None) -> Finding:
     return Finding("fine", f"nats-server {nats_program.dotted(found.version)} is at {found.path}")
 
 
+def check_isolation(server: ServerInfo) -> Iterator[Finding]:
+    """What keeps functions and builds apart here, by the executor's own settings."""
+    try:
+        executor = psutil.Process(server.pids["executor"])
+        variables = executor.environ()
+    except (psutil.Error, KeyError):
+        return
+    if not read_settings(IsolationSettings, variables).private_mounts:
+        reason, fix = "FISSILE_PRIVATE_MOUNTS is false", "unset it"
+    else:
+        reason, fix = _why_no_mounts(executor), "allow user namespaces, or run only trusted code"
+    hidden = "the data folder, other functions' secrets and other instances' sockets"
+    if reason:
+        yield Finding("notice", f"functions and builds can see {hidden}: {reason}", fix)
+    else:
+        yield Finding("fine", f"private mounts hide {hidden} from functions and builds")
+    if cgroup := variables.get("FISSILE_CGROUP") or delegated_cgroup(own_cgroup(executor.pid)):
+        yield Finding("fine", f"--maxmemory is enforced by cgroups under {cgroup}")
+    else:
+        yield Finding("fine", "--maxmemory is enforced by watching, as no cgroup is delegated")
+
+
+def _why_no_mounts(executor: psutil.Process) -> str:
+    # A service manager may forbid the executor what it allows this shell.
+    with suppress(psutil.Error, OSError):
+        for zygote in executor.children():
+            if instances := zygote.children():
+                listed = Path(f"/proc/{instances[0].pid}/mountinfo").read_bytes()
+                if b"zygote" in read_proc(zygote.pid, "cmdline") and b" /userfunc " not in listed:
+                    return "the system refuses them private mounts; see the zygote's log"
+    return mounts.refusal(mounts.enter_namespace)
+
+
 def check_runtimes(environments: Iterable[Json], server: ServerInfo) -> Iterator[Finding]:
     """By the executor's own PATH, which a service manager often sets apart from a shell's."""
     path = os.environ.get("PATH", os.defpath)
     with suppress(psutil.Error, KeyError):
         path = psutil.Process(server.pids["executor"]).environ()["PATH"]
     for document in environments:
-        recipe = Recipe.of(Environment.parse(document)[0])
+        recipe = LaunchConfig.of(Environment.parse(document)[0])
         subject = f"environment {recipe.namespace}/{recipe.name}"
         variables = (("PATH", path), *recipe.template.variables)
         try:

@@ -1,6 +1,5 @@
 """`fissile alias`"""
 
-from fissile.bus.errors import Invalid
 from fissile.cli import terminal
 from fissile.cli.call import Call
 from fissile.cli.flags import (
@@ -18,6 +17,7 @@ from fissile.cli.output import Columns, print_table, timestamp
 from fissile.cli.resources import LISTING, SPEC, ResourceGroup
 from fissile.cli.short_versions import spelled_out
 from fissile.client.documents import Json, dig, put
+from fissile.model.errors import Invalid
 
 group = ResourceGroup(
     "alias",

@@ -3,12 +3,12 @@
 import sys
 from pathlib import Path
 
-from fissile.bus.errors import Invalid
 from fissile.cli import terminal
 from fissile.cli.applying import DRY_RUN, WAIT, finish, report, send
 from fissile.cli.call import Call
-from fissile.cli.flags import PATH, Flag
+from fissile.cli.flags import NO_CHECK, PATH, Flag
 from fissile.cli.groups import command
+from fissile.model.errors import Invalid
 from fissile.specs.folder import read_files, yaml_files
 from fissile.specs.manifests import Manifests
 from fissile.specs.text import LARGEST_FILE, decode
@@ -25,6 +25,7 @@ from fissile.specs.writing import root_of
         required=True,
     ),
     WAIT,
+    NO_CHECK,
     DRY_RUN,
     example="apply -f function.yaml",
 )

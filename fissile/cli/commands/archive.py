@@ -3,15 +3,16 @@
 from dataclasses import replace
 from pathlib import Path
 
-from fissile.bus.errors import NotFound
 from fissile.cli import terminal
 from fissile.cli.call import Call
-from fissile.cli.code import SHA256, check_checksum
+from fissile.cli.checksums import check_checksum
+from fissile.cli.code import SHA256
 from fissile.cli.files import write_download
 from fissile.cli.flags import IGNORE_NOT_FOUND, OUTPUT, PATH, Flag
 from fissile.cli.groups import Group
 from fissile.cli.output import Columns, age, print_document, print_table, size
 from fissile.client.archives import STORE_PREFIX
+from fissile.model.errors import NotFound
 
 group = Group("archive", "The store of large archives.", example="archive upload --name shop.zip")
 

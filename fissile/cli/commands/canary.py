@@ -1,6 +1,5 @@
 """`fissile canary`"""
 
-from fissile.bus.errors import Invalid, NotFound
 from fissile.cli import terminal
 from fissile.cli.call import Call
 from fissile.cli.flags import (
@@ -18,6 +17,7 @@ from fissile.cli.output import Columns
 from fissile.cli.resources import LISTING, SPEC, ResourceGroup, writes_spec
 from fissile.cli.short_versions import is_short, spelled_out
 from fissile.client.documents import Json, dig, merged
+from fissile.model.errors import Invalid, NotFound
 
 group = ResourceGroup(
     "canary",

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
-from fissile.bus.errors import FissileError
 from fissile.cli import terminal
 from fissile.cli.call import Call
 from fissile.cli.checks import Finding, server
@@ -11,6 +10,7 @@ from fissile.cli.flags import SWITCH, Flag
 from fissile.cli.groups import command
 from fissile.client.discovery import running_server
 from fissile.home import home
+from fissile.model.errors import FissileError
 
 _RULE = "-" * 20
 _MARKS = {"fine": "√", "notice": "!", "fault": "×"}  # noqa: RUF001
@@ -19,6 +19,7 @@ _MARKS = {"fine": "√", "notice": "!", "fault": "×"}  # noqa: RUF001
 @command(
     "check",
     Flag("--pre", "Check only that `fissile up` could start on this machine.", SWITCH),
+    Flag("--fission", "List what would not carry over from a cluster that runs Fission.", SWITCH),
     example="check",
 )
 def check(call: Call) -> None:
@@ -42,6 +43,12 @@ def check(call: Call) -> None:
 
 
 def _sections(call: Call) -> Iterator[tuple[str, Iterable[Finding]]]:
+    call.at_most_one("pre", "fission")
+    if call["fission"]:
+        from fissile.cli.checks.migration import check_cluster
+
+        yield "moving from Fission", check_cluster(call["kube-context"] or "")
+        return
     status = None
     if not call["pre"]:
         try:
@@ -52,7 +59,8 @@ def _sections(call: Call) -> Iterator[tuple[str, Iterable[Finding]]]:
         yield "fission-services", server.check_services(status)
         yield "fission-version", server.check_versions(status)
         client = call.client
-        yield "resources", chain(server.check_resources(client), server.check_events(client))
+        checks = (server.check_resources, server.check_events, server.check_runs)
+        yield "resources", chain.from_iterable(check(client) for check in checks)
     if call["pre"] or not call.names_server:
         yield "machine", _check_machine(call, answers=bool(status))
 
@@ -66,6 +74,7 @@ def _check_machine(call: Call, answers: bool) -> Iterator[Finding]:
     elif answers:
         environments = call.client.all("Environment", all_namespaces=True)
         yield from machine.check_runtimes(environments, local)
+        yield from machine.check_isolation(local)
 
 
 def _surviving_errors(findings: Iterable[Finding]) -> Iterator[Finding]:

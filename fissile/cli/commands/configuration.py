@@ -5,13 +5,13 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from fissile.bus.errors import Invalid, NotFound, TooLarge
 from fissile.cli.call import Call
 from fissile.cli.columns import keys_of
-from fissile.cli.flags import META, NAME, PAIR, PATH, Flag, Value
+from fissile.cli.env_files import read_dotenv, read_env_file
+from fissile.cli.flags import META, NAME, NO_CHECK, PAIR, PATH, SWITCH, Flag, Value
 from fissile.cli.resources import SPEC, ResourceGroup
 from fissile.client.documents import Json
-from fissile.specs.text import read_text
+from fissile.model.errors import Conflict, Invalid, NotFound, TooLarge
 
 SIZE_LIMIT = 1024 * 1024
 
@@ -23,9 +23,21 @@ _ENTRIES = (
         Value("[KEY=]PATH"),
         repeat=True,
     ),
-    Flag("--from-env-file", "An entry for each KEY=VALUE line of a file.", PATH, repeat=True),
+    Flag(
+        "--from-env-file",
+        "An entry for each KEY=VALUE line of a file, as kubectl reads it.",
+        PATH,
+        repeat=True,
+    ),
+    Flag(
+        "--from-dotenv",
+        "An entry for each variable of a .env file, as python-dotenv reads it.",
+        PATH,
+        repeat=True,
+    ),
 )
 _REMOVE = Flag("--remove", "Remove this entry.", Value("KEY"), repeat=True)
+_PRUNE = Flag("--prune", "Remove the entries that are not given.", SWITCH)
 
 
 def _read(path: Path) -> bytes:
@@ -47,13 +59,9 @@ def _given_entries(call: Call) -> Iterator[tuple[str, bytes]]:
             yield from ((one.name, _read(one)) for one in sorted(path.iterdir()) if one.is_file())
         else:
             yield path.name, _read(path)
-    for name in call["from-env-file"]:
-        for number, line in enumerate(read_text(Path(name), call.warn).split("\n"), 1):
-            if line.strip() and not line.lstrip().startswith("#"):
-                key, equals, value = line.partition("=")
-                if not equals:
-                    raise Invalid(f"{name}:{number}: write it as KEY=VALUE")
-                yield key.strip(), value.encode()
+    for flag, read in (("from-env-file", read_env_file), ("from-dotenv", read_dotenv)):
+        for name in call[flag]:
+            yield from ((key, os.fsencode(value)) for key, value in read(name, call.warn))
 
 
 def _patch(call: Call, kind: str, removed: tuple[str, ...] = ()) -> Json:
@@ -94,7 +102,9 @@ def _declare(kind: str, summary: str, sample: str, entry: str) -> ResourceGroup:
             call.warn("the file holds the secret's values; keep it out of version control")
         group.create(call, _patch(call, kind))
 
-    @group.action("update", NAME, *_ENTRIES, _REMOVE, *META, example=f"{noun} update {flags}")
+    @group.action(
+        "update", NAME, *_ENTRIES, _REMOVE, *META, NO_CHECK, example=f"{noun} update {flags}"
+    )
     def update(call: Call) -> None:
         """Change the entries that the flags name. A function's next call sees them."""
         if call["remove"]:
@@ -102,6 +112,22 @@ def _declare(kind: str, summary: str, sample: str, entry: str) -> ResourceGroup:
             if absent := [key for key in call["remove"] if key not in keys]:
                 raise NotFound(f"{noun} '{call['name']}' has no key {absent[0]!r}")
         group.update(call, call.fields() | _patch(call, kind, call["remove"]))
+
+    @group.action(
+        "apply", NAME, *_ENTRIES, _PRUNE, *META, NO_CHECK, example=f"{noun} apply {flags}"
+    )
+    def apply(call: Call) -> None:
+        """Create one, or update it if it exists."""
+        patch = _patch(call, kind)
+        if not patch:
+            raise Invalid(f"no entry is given; use {', '.join(flag.name for flag in _ENTRIES)}")
+        try:
+            group.create(call, patch)
+        except Conflict:
+            if call["prune"]:
+                old = dict.fromkeys(keys_of(call.client.get(kind, call["name"])))
+                patch = {field: old | entries for field, entries in patch.items()}
+            group.update(call, call.fields() | patch)
 
     group.add_list()
     group.add_get(sample)

@@ -25,11 +25,12 @@ def console(call: Call) -> None:
     # After the `#`, so that no proxy's log sees it.
     link = f"{transport.address}/console/#/?code={code}"
     terminal.say(link)
-    if not call["no-open"] and not (_has_browser() and webbrowser.open(link)):
+    if not call["no-open"] and not open_in_browser(link):
         call.note("No browser opened here; open the link yourself.")
 
 
-def _has_browser() -> bool:
+def open_in_browser(link: str) -> bool:
     """With no display, `webbrowser` would start a text browser, which cannot run the console."""
     variables = ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY")
-    return sys.platform == "darwin" or any(map(os.environ.get, variables))
+    has_browser = sys.platform == "darwin" or any(map(os.environ.get, variables))
+    return has_browser and webbrowser.open(link)

@@ -3,13 +3,13 @@
 import shlex
 from collections.abc import Iterable
 
-from fissile.bus.errors import Invalid
 from fissile.cli.call import Call
 from fissile.cli.columns import PODS, pod_column
 from fissile.cli.flags import (
     COUNT,
     META,
     NAME,
+    NO_CHECK,
     OUTPUT,
     PAIR,
     SWITCH,
@@ -23,6 +23,7 @@ from fissile.cli.limits import LIMITS, add_limits
 from fissile.cli.output import print_document, print_table
 from fissile.cli.resources import SPEC, ResourceGroup
 from fissile.client.documents import Json, dig, put
+from fissile.model.errors import Invalid
 
 group = ResourceGroup(
     "environment",
@@ -66,7 +67,7 @@ _SETTINGS = (
     Flag(
         "--buildcmd", "The command that builds a source.", Value("COMMAND"), "spec.builder.command"
     ),
-    Flag("--poolsize", "Instances that wait warm.", COUNT, "spec.poolsize", default=3),
+    Flag("--poolsize", "The size of the warm pool.", COUNT, "spec.poolsize", default=3),
     Flag(
         "--graceperiod --period",
         "Seconds that an instance gets to end.",
@@ -85,7 +86,7 @@ _SETTINGS = (
     *(
         Flag(
             f"--{part}-env",
-            f"A variable for the {part}. Together they replace the list.",
+            f"A variable for the {part}. Replaces the whole list.",
             PAIR,
             f"spec.{part}.container.env",
             convert=_variables,
@@ -118,7 +119,11 @@ def create(call: Call) -> None:
 
 
 @group.action(
-    "update", NAME, *for_update(_SETTINGS), example="env update --name python --poolsize 5"
+    "update",
+    NAME,
+    *for_update(_SETTINGS),
+    NO_CHECK,
+    example="env update --name python --poolsize 5",
 )
 def update(call: Call) -> None:
     """Change what the flags name, and nothing else."""

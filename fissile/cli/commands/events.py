@@ -19,7 +19,7 @@ _LONGEST_VALUE = 200
 @command(
     "events",
     Flag("--type", "Only this type, such as InstanceReady.", Value("TYPE"), repeat=True),
-    Flag("--all", "Also the taps and questions, which repeat all the time.", SWITCH),
+    Flag("--all", "Also the periodic reports and queries.", SWITCH),
     Flag("--count", "Stop after this many.", POSITIVE),
     Flag("--output -o", "The form; json is one object a line.", one_of("json")),
     example="events --type InstanceReady --type DeadLettered",

@@ -1,12 +1,12 @@
 """`fissile version`"""
 
 from fissile import __version__
-from fissile.bus.errors import FissileError
 from fissile.cli.call import Call
 from fissile.cli.flags import OUTPUT, SWITCH, Flag
 from fissile.cli.groups import command
 from fissile.cli.output import print_document
 from fissile.client.documents import Json
+from fissile.model.errors import FissileError
 
 
 def _build(release: str) -> Json:

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-from fissile.bus.errors import Invalid
-from fissile.bus.resources.durations import parse_rate
 from fissile.cli import terminal
 from fissile.cli.call import Call
 from fissile.cli.columns import ACTIVITY
@@ -25,10 +23,12 @@ from fissile.cli.flags import (
     for_update,
     one_of,
 )
+from fissile.cli.flow import RATE, limit_flag, per_key_flags
 from fissile.cli.output import Columns
 from fissile.cli.resources import LISTING, MADE_UP_NAME, SPEC, ResourceGroup
 from fissile.cli.triggers import DELIVERY, FUNCTION, add_pausing, await_start, with_activity
 from fissile.client.documents import Json, condition
+from fissile.model.errors import Invalid
 
 group = ResourceGroup(
     "mqtrigger",
@@ -40,19 +40,9 @@ group = ResourceGroup(
 
 _CONTROLS = (
     Flag("--ordered", "Run one event at a time for each key, in order.", SWITCH, "spec.ordered"),
-    Flag(
-        "--max-concurrency",
-        "Most calls at once. 0 is no limit.",
-        COUNT,
-        "spec.maxConcurrency",
-        convert=lambda most: most or None,
-    ),
-    Flag(
-        "--rate",
-        "Most events in a time, such as 10/s or 600/m. 0 is no limit.",
-        Value("RATE", lambda text: "" if text in ("", "0") else parse_rate(text)),
-        "spec.rate",
-    ),
+    limit_flag("--max-concurrency", "Most calls at once.", "spec.maxConcurrency"),
+    Flag("--rate", "The rate limit, such as 10/s or 600/m. 0 is no limit.", RATE, "spec.rate"),
+    *per_key_flags(),
     Flag("--batch-size", "Most events in one call.", POSITIVE, "spec.batchSize"),
     Flag("--batch-window", "How long a batch waits to fill.", DURATION, "spec.batchWindow"),
     Flag(
@@ -65,7 +55,8 @@ _CONTROLS = (
 _BROKER = (
     Flag(
         "--mqtype",
-        "kafka, nats-jetstream, azure-servicebus or azure-storage-queue. Built in unless given.",
+        "kafka, rabbitmq, redis, redis-streams, mqtt, nats-jetstream, azure-servicebus or "
+        "azure-storage-queue. Built in unless given.",
         Value("TYPE"),
         "spec.messageQueueType",
     ),
@@ -91,7 +82,7 @@ _SETTINGS = (
     *DELIVERY,
     Flag(
         "--contenttype -c",
-        "For events that bring none: application/json unless given.",
+        "For events that have none: application/json unless given.",
         Value("TYPE"),
         "spec.contentType",
     ),
@@ -118,10 +109,16 @@ def create(call: Call) -> None:
         await_start(call, group, name, "BindingReady", "BrokerReady")
 
 
-@group.action("update", NAME, *for_update(_SETTINGS), example="mqt update --name shout --rate 10/s")
+@group.action(
+    "update",
+    NAME,
+    *for_update(_SETTINGS),
+    Flag("--force", "Even if it drops pending events.", SWITCH),
+    example="mqt update --name shout --rate 10/s",
+)
 def update(call: Call) -> None:
     """Change what the flags name, and nothing else."""
-    group.update(call, call.fields(), "message queue trigger")
+    group.update(call, call.fields(), "message queue trigger", force=call["force"])
 
 
 @group.action("list ls", *LISTING, example="mqt list")
@@ -129,6 +126,7 @@ def list_all(call: Call) -> None:
     """List triggers, with their backlog, their failures and why they wait."""
     triggers = with_activity(call, "topic", group.listed(call))
     group.print_list(call, triggers, _activity_columns(triggers))
+    _warn_of_drops(call, triggers)
 
 
 @group.action("get", NAME, OUTPUT, example="mqt get --name shout -o yaml")
@@ -136,6 +134,13 @@ def get(call: Call) -> None:
     """Show a trigger."""
     [trigger] = with_activity(call, "topic", [call.client.get(group.kind, call["name"])])
     group.print_one(call, trigger, _activity_columns([trigger]))
+    _warn_of_drops(call, [trigger])
+
+
+def _warn_of_drops(call: Call, triggers: Sequence[Json]) -> None:
+    for trigger in triggers:
+        if dropped := condition(trigger, "NothingDropped"):
+            call.warn(f"trigger '{trigger['metadata']['name']}' lost records. {dropped['message']}")
 
 
 def _activity_columns(triggers: Sequence[Json]) -> Columns:

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from pathlib import PurePath
 
-from fissile.bus.errors import Invalid
 from fissile.cli import terminal
 from fissile.cli.builds import print_package, wait_for_builds
 from fissile.cli.call import Call
@@ -13,6 +12,7 @@ from fissile.cli.flags import (
     IGNORE_NOT_FOUND,
     META,
     NAME,
+    NO_CHECK,
     OBJECT_NAME,
     OUTPUT,
     PATH,
@@ -25,6 +25,7 @@ from fissile.cli.output import print_document
 from fissile.cli.packages import PackageChanges, check_not_shared, users_by_package
 from fissile.cli.resources import LISTING, SPEC, ResourceGroup, manifest, need_changes, writes_spec
 from fissile.client.documents import Json, dig
+from fissile.model.errors import Invalid
 
 group = ResourceGroup(
     "package",
@@ -63,6 +64,7 @@ def _orphans(call: Call, packages: list[Json], *, all_namespaces: bool = False) 
     *CODE,
     _WAIT,
     *META,
+    NO_CHECK,
     *SPEC,
     example=group.example,
 )
@@ -88,6 +90,7 @@ def create(call: Call) -> None:
     *CODE,
     _WAIT,
     *META,
+    NO_CHECK,
     Flag("--force -f", "Even if several functions use it.", SWITCH),
     example="pkg update --name shop --src 'shop/*' --wait",
 )

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import permutations
 
-from fissile.bus.errors import Invalid, NotFound
 from fissile.cli.call import Call
 from fissile.cli.columns import functions_of
 from fissile.cli.exposure import EXPOSURE, add_exposure
@@ -11,7 +11,7 @@ from fissile.cli.flags import (
     DURATION,
     IGNORE_NOT_FOUND,
     META,
-    METHOD,
+    METHOD_LIST,
     NAME,
     OBJECT_NAME,
     SWITCH,
@@ -22,9 +22,14 @@ from fissile.cli.flags import (
     one_of,
     whole_number,
 )
+from fissile.cli.flow import per_key_flags
 from fissile.cli.resources import LISTING, MADE_UP_NAME, SPEC, ResourceGroup
-from fissile.cli.triggers import PINS
+from fissile.cli.signatures import SIGNATURE, add_signature
+from fissile.cli.triggers import PINS, WORKFLOW
 from fissile.client.documents import Json, dig, put
+from fissile.model import defaults
+from fissile.model.errors import Invalid, NotFound
+from fissile.model.resources.methods import expand_methods
 
 group = ResourceGroup(
     "httptrigger",
@@ -33,6 +38,7 @@ group = ResourceGroup(
     "Routes: call a function over HTTP.",
     example="route create --name hello --function hello --url /hello --method GET",
 )
+_DEDUP_BY = ("header", "field", "cloudevents")
 
 
 def _listed(texts: Iterable[str]) -> list[str]:
@@ -41,10 +47,11 @@ def _listed(texts: Iterable[str]) -> list[str]:
 
 
 def _cors_list(name: str, text: str, field: str, value: Value) -> Flag:
-    text += " Together they replace the list."
+    text += " Replaces the whole list."
     return Flag(name, text, value, f"spec.corsConfig.{field}", convert=_listed, repeat=True)
 
 
+_PER_KEY = per_key_flags()
 _BROWSERS = (
     _cors_list(
         "--cors-origin",
@@ -56,7 +63,7 @@ _BROWSERS = (
         "--cors-method",
         "A method that they may use: the route's unless given.",
         "allowMethods",
-        Value("METHOD", str.upper),
+        Value("METHOD", lambda text: text if text == "*" else ",".join(expand_methods([text]))),
     ),
     _cors_list("--cors-header", "A header that they may send.", "allowHeaders", Value("NAME")),
     _cors_list("--cors-expose", "A header that they may read.", "exposeHeaders", Value("NAME")),
@@ -78,7 +85,9 @@ _SETTINGS = (
         OBJECT_NAME,
         repeat=True,
         required=True,
+        instead="workflow",
     ),
+    *WORKFLOW,
     Flag("--weight", "Each function's share, in percent.", whole_number(0, 100), repeat=True),
     Flag(
         "--url",
@@ -90,20 +99,19 @@ _SETTINGS = (
     Flag("--keepprefix", "Let the function see the prefix in its path.", SWITCH, "spec.keepPrefix"),
     Flag(
         "--method",
-        "A method to answer.",
-        METHOD,
+        "Methods to answer, as GET,POST. ANY is every method.",
+        METHOD_LIST,
         "spec.methods",
-        convert=lambda methods: list(dict.fromkeys(methods)),
+        convert=expand_methods,
         default=("GET",),
         repeat=True,
     ),
     Flag("--host", "Answer only for this host.", Value("HOST", str.lower), "spec.host"),
     Flag(
         "--invocation-mode",
-        "async stores each call, and answers 202 at once.",
+        "async stores each call, and answers 202 at once. With sync, no caller can ask for that.",
         one_of("sync", "async", ""),
         "spec.invocationMode",
-        convert=lambda mode: "" if mode == "sync" else mode,
     ),
     Flag(
         "--dedup-header",
@@ -118,14 +126,22 @@ _SETTINGS = (
         "spec.deduplicate.field",
     ),
     Flag(
+        "--dedup-cloudevents",
+        "The same, for a CloudEvent's source and id.",
+        SWITCH,
+        "spec.deduplicate.cloudevents",
+    ),
+    Flag(
         "--dedup-window",
-        "How long a value is remembered: 24h unless given.",
+        f"How long a value is remembered: {defaults.ROUTE_DUPLICATE_WINDOW} unless given.",
         DURATION,
         "spec.deduplicate.window",
     ),
     Flag("--delay", "How long an async call waits to start.", DURATION, "spec.delay"),
+    *_PER_KEY,
     *_BROWSERS,
-    Flag("--skip-login", "Ask for no token, although the router does.", SWITCH, "spec.skipLogin"),
+    Flag("--skip-login", "Exempt it from the router's login.", SWITCH, "spec.skipLogin"),
+    *SIGNATURE,
     *PINS,
     *EXPOSURE,
     *META,
@@ -142,18 +158,20 @@ def _patch(call: Call, current: Json | None = None) -> Json:
     for key, other, field in (
         ("url", "prefix", "prefix"),
         ("prefix", "url", "relativeurl"),
-        ("dedup-header", "dedup-field", "deduplicate.field"),
-        ("dedup-field", "dedup-header", "deduplicate.header"),
+        *(
+            (f"dedup-{one}", f"dedup-{other}", f"deduplicate.{other}")
+            for one, other in permutations(_DEDUP_BY, 2)
+        ),
     ):
         if call[key] and not call.given(other):
             put(patch, f"spec.{field}", None)
     if call.given("method"):
         put(patch, "spec.method", None)
-    if call.given("dedup-header", "dedup-field") and not (
-        call["dedup-header"] or call["dedup-field"]
-    ):
+    dedup = [f"dedup-{by}" for by in _DEDUP_BY]
+    if call.given(*dedup) and not any(call[key] for key in dedup):
         put(patch, "spec.deduplicate", None)
     add_exposure(call, patch, current)
+    add_signature(call, patch, current)
     if call.given("cors-origin") and not any(call["cors-origin"]):
         put(patch, "spec.corsConfig", None)
     elif (given := call.given(*(flag.key for flag in _BROWSERS))) and not (
@@ -165,7 +183,7 @@ def _patch(call: Call, current: Json | None = None) -> Json:
         if call.given("invocation-mode")
         else dig(current, "spec.invocationMode")
     )
-    for key in ("dedup-header", "dedup-field", "dedup-window", "delay"):
+    for key in (*dedup, "dedup-window", "delay", *(flag.key for flag in _PER_KEY)):
         if call[key] and mode != "async":
             raise Invalid(f"--{key} needs --invocation-mode async")
     return patch

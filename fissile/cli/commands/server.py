@@ -9,6 +9,7 @@ import click
 
 from fissile.cli import terminal
 from fissile.cli.data_dir import data_dir_option, data_folder
+from fissile.model.defaults import INTERNAL_PORT
 from fissile.supervisor.catalog import MODULES
 
 F = TypeVar("F", bound=Callable[..., None])
@@ -32,10 +33,16 @@ def _setting(flag: str, text: str, **shape: Any) -> Callable[[F], F]:
 @_setting("--router-port", "Where routes are served.", default=8888, **_PORT)
 @_setting("--api-port", "Where the CLI reaches the API.", default=8880, **_PORT)
 @_setting("--nats-port", "Where publishers reach topics.", default=4222, **_PORT)
-@_setting("--internal-port", "Where functions call each other. By default 8889 if free.", **_PORT)
+@_setting(
+    "--internal-port",
+    f"Where functions call each other. By default {INTERNAL_PORT} if free.",
+    **_PORT,
+)
 @_setting("--router-host", "The address that the router listens on.", **_HOST)
 @_setting("--api-host", "The address that the API listens on.", **_HOST)
-@_setting("--nats-host", "The address that the bus listens on. It takes TLS too.", metavar="HOST")
+@_setting(
+    "--nats-host", "The address that NATS listens on. TLS then applies to it.", metavar="HOST"
+)
 @_setting("--public-host", "The name by which others reach this machine.", metavar="NAME")
 @_setting("--tls-cert", "A PEM certificate, with its chain. Turns TLS on.", metavar="PATH")
 @_setting("--tls-key", "The certificate's PEM key.", metavar="PATH")

@@ -4,18 +4,19 @@ import subprocess
 from collections import Counter
 from pathlib import Path
 
-from fissile.bus.errors import FissileError, Forbidden, Invalid, Unavailable
 from fissile.cli import terminal
 from fissile.cli.applying import DRY_RUN, WAIT, finish, print_deletions, print_summary, report, send
 from fissile.cli.call import Call
-from fissile.cli.columns import COLUMNS
-from fissile.cli.flags import ALL_NAMESPACES, OUTPUT, PATH, SWITCH, Flag, one_of
+from fissile.cli.columns import columns_of
+from fissile.cli.flags import ALL_NAMESPACES, NO_CHECK, OUTPUT, PATH, SWITCH, Flag, one_of
 from fissile.cli.groups import Group
 from fissile.cli.output import print_document, print_table
 from fissile.cli.resources import new_uuid
 from fissile.client.changes import Changes
 from fissile.client.documents import merged
 from fissile.client.transport import Unreachable
+from fissile.model.errors import FissileError, Forbidden, Invalid, Unavailable
+from fissile.model.kinds import KIND_TABLE
 from fissile.specs import applying
 from fissile.specs.folder import initialise, read_folder
 from fissile.specs.manifests import Deployment, Manifests
@@ -35,9 +36,12 @@ FOLDER = (
 ALLOW_CONFLICTS = Flag(
     "--allowconflicts", "Take over objects of the same name that the specs did not make.", SWITCH
 )
-DELETE = Flag("--delete", "Also delete what the specs made and no longer name.", SWITCH)
+DELETE = Flag(
+    "--delete", "Also delete what the specs made and no longer name; with -n, only there.", SWITCH
+)
 _FORCE_NAMESPACE = "Put every object into the current namespace, whichever it names."
-_HEADINGS = {
+# Fission's headings, in its order.
+_FISSION_HEADINGS = {
     "Function": "Functions",
     "Environment": "Environments",
     "Package": "Packages",
@@ -49,6 +53,9 @@ _HEADINGS = {
     "FunctionAlias": "FunctionAliases",
     "Secret": "Secrets",
     "ConfigMap": "ConfigMaps",
+}
+_HEADINGS = _FISSION_HEADINGS | {
+    kind: f"{kind}s" for kind in KIND_TABLE if kind not in _FISSION_HEADINGS
 }
 
 
@@ -116,6 +123,7 @@ def validate(call: Call) -> None:
     "apply",
     *FOLDER,
     WAIT,
+    NO_CHECK,
     DELETE,
     Flag("--watch", "Stay, and apply again whenever a file changes.", SWITCH),
     DRY_RUN,
@@ -138,7 +146,7 @@ def apply(call: Call) -> None:
             watch.include(manifests.uploads.values())
             _apply(call, manifests)
         except FissileError as error:
-            # No edit of the files would mend these.
+            # No edit of the files would fix these.
             if not Path(call["specdir"]).is_dir() or isinstance(error, Unreachable):
                 raise
             terminal.note(f"Error: {error}")
@@ -151,15 +159,16 @@ def apply(call: Call) -> None:
 def _apply(call: Call, manifests: Manifests) -> None:
     report(call, manifests)
     commit = {"metadata": {"labels": {"commit": _commit(call)}}} if call["commitlabel"] else {}
-    patch, doomed = applying.prepare(
+    patch, to_delete = applying.prepare(
         manifests,
         applying.read_live(call.client),
         validate=call["validation"] != "false",
         take_over=call["allowconflicts"],
         delete=call["delete"],
+        only_namespace=call.chosen_namespace,
     )
-    outcomes = send(call, manifests, merged(patch, commit), doomed, dry_run=call["dry-run"])
-    print_summary(call, outcomes)
+    outcomes = send(call, manifests, merged(patch, commit), to_delete, dry_run=call["dry-run"])
+    print_summary(outcomes, call["dry-run"])
     finish(call, manifests, outcomes)
 
 
@@ -192,18 +201,24 @@ def _commit(call: Call) -> str:
     example="spec destroy",
 )
 def destroy(call: Call) -> None:
-    """Delete the objects that the specs name."""
+    """Delete the objects that the specs name; with -n, only those in that namespace."""
     manifests = _read(call, force_namespace=call["force-namespace"])
     if call["force"]:
-        doomed = applying.owned_by(_uid(call), applying.read_live(call.client))
+        to_delete = applying.owned_by(_uid(call), applying.read_live(call.client))
     else:
         manifests.raise_errors()
-        doomed = list(manifests.resources)
+        to_delete = list(manifests.resources)
+    known = len(manifests.warnings)
+    allowed = applying.deletable(manifests, to_delete, call.chosen_namespace)
+    for warning in manifests.warnings[known:]:
+        call.warn(warning)
+    if call.chosen_namespace and len(allowed) < len(to_delete):
+        call.note(f"{len(to_delete) - len(allowed)} object(s) in other namespaces stay")
     with Changes() as changes:
-        for key in applying.last_first(doomed):
+        for key in applying.last_first(allowed):
             changes.delete(*key, force=call["force"])
         outcomes = applying.commit(call.client, changes, Manifests(), dry_run=call["dry-run"])
-    print_deletions(call, outcomes)
+    print_deletions(outcomes, call["dry-run"])
 
 
 @group.action(
@@ -229,5 +244,5 @@ def list_all(call: Call) -> None:
     for kind, heading in _HEADINGS.items():
         if found := [resource for resource in owned if resource["kind"] == kind]:
             terminal.say(f"{heading}:")
-            print_table({k: v for k, v in COLUMNS[kind].items() if k not in hidden}, found)
+            print_table({k: v for k, v in columns_of(kind).items() if k not in hidden}, found)
             terminal.say()

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from fissile.bus.errors import Invalid
 from fissile.cli import terminal
 from fissile.cli.call import Call
 from fissile.cli.columns import ACTIVITY
@@ -18,10 +17,11 @@ from fissile.cli.flags import (
     one_of,
     whole_number,
 )
-from fissile.cli.output import Columns, print_document
+from fissile.cli.output import Columns, is_for_a_person, print_document
 from fissile.cli.resources import LISTING, MADE_UP_NAME, SPEC, ResourceGroup
 from fissile.cli.triggers import DELIVERY, FUNCTION, add_pausing, with_activity
 from fissile.client.documents import Json
+from fissile.model.errors import Invalid
 
 group = ResourceGroup(
     "timetrigger",
@@ -96,7 +96,7 @@ def update(call: Call) -> None:
 def list_all(call: Call) -> None:
     """List timers. -o wide adds their backlog and failures."""
     timers = group.listed(call)
-    if call["output"]:
+    if call["output"] or is_for_a_person(call["output"]):
         group.print_list(call, with_activity(call, "timer", timers), _WIDE)
     else:
         group.print_list(call, timers)
@@ -111,7 +111,7 @@ def list_all(call: Call) -> None:
     example="tt showschedule --cron '30 9 * * mon-fri' --round 5",
 )
 def showschedule(call: Call) -> None:
-    """Show when a schedule comes due."""
+    """Show a schedule's next times."""
     call.at_most_one("name", "cron")
     call.at_most_one("name", "timezone")
     if not (call["name"] or call["cron"]):

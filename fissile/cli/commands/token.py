@@ -5,15 +5,15 @@ import os
 from dataclasses import replace
 from urllib.parse import quote
 
-from fissile.bus.errors import FissileError, Invalid
-from fissile.bus.names import check_topic
 from fissile.cli import terminal
 from fissile.cli.call import Call
 from fissile.cli.flags import NAME, OUTPUT, SECONDS, URL_PATH, Flag, Value, one_of
 from fissile.cli.groups import Group
-from fissile.cli.output import Columns, age, print_document, print_table, timestamp
+from fissile.cli.output import Columns, age, print_document, print_list, timestamp
 from fissile.client.discovery import find_router
 from fissile.client.transport import ANSWER_TIMEOUT, exchange
+from fissile.model.errors import FissileError, Invalid
+from fissile.model.names import check_topic
 
 group = Group(
     "token",
@@ -35,7 +35,9 @@ _COLUMNS: Columns = {
     "create",
     replace(NAME, help="The name of a new token for the API.", required=False),
     Flag(
-        "--access", "What it may do. Write includes the others.", one_of("read", "publish", "write")
+        "--access",
+        "What it may do. Write includes the others.",
+        one_of("read", "publish", "tools", "write"),
     ),
     Flag(
         "--topic",
@@ -73,7 +75,7 @@ def list_all(call: Call) -> None:
     """List the API's limited tokens, without their secrets."""
     tokens = call.client.transport.call("GET", "/v2/tokens", {"namespace": call.chosen_namespace})
     if not print_document(call["output"], tokens):
-        print_table(_COLUMNS, tokens)
+        print_list(call["output"], _COLUMNS, tokens)
 
 
 @group.action("revoke delete", NAME, example="token revoke --name ci")

@@ -4,13 +4,11 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from io import BufferedReader
 from pathlib import Path
 from typing import cast
 
-from fissile.bus.errors import FissileError, Invalid, NotFound
-from fissile.bus.names import check_topic
-from fissile.bus.resources.durations import format_duration
 from fissile.cli import terminal
 from fissile.cli.call import Call
 from fissile.cli.flags import (
@@ -36,16 +34,22 @@ from fissile.cli.output import (
     age,
     print_details,
     print_document,
+    print_list,
     print_table,
     size,
     timestamp,
     to_json,
 )
 from fissile.cli.resources import need_changes
+from fissile.cli.schemas import read_schema
 from fissile.client.broker_topics import BrokerTopics
 from fissile.client.documents import Json, payload_of
 from fissile.client.topics import Start, Topics
 from fissile.client.transport import Body
+from fissile.model import defaults
+from fissile.model.errors import FissileError, Invalid, NotFound
+from fissile.model.names import check_topic
+from fissile.model.resources.durations import format_duration
 
 _READ_TIMEOUT = 10.0
 _PEEKED_BYTES = 120
@@ -72,14 +76,38 @@ def _built_in_type(text: str) -> str:
 
 _TYPE = Flag("--mqtype", "", Value("TYPE", _built_in_type), default="statestore", hidden=True)
 _SETTINGS = (
-    Flag("--retention", "How long settled events stay: 7d unless given.", SECONDS, "retention"),
-    Flag("--size --max-size", "The most that it holds: 1GiB unless given.", SIZE, "size"),
+    Flag(
+        "--retention",
+        f"How long finished events stay: {format_duration(defaults.TOPIC_RETENTION)} unless given.",
+        SECONDS,
+        "retention",
+    ),
+    Flag(
+        "--size --max-size",
+        f"The most that it holds: {size(defaults.TOPIC_SIZE)} unless given.",
+        SIZE,
+        "size",
+    ),
     Flag("--replicas", "Copies on a NATS cluster.", whole_number(1, 5), "replicas"),
     Flag(
         "--duplicate-window --dedup-window",
-        "How long an event's --id is remembered: 1h unless given.",
+        "How long an event's id is remembered: "
+        f"{format_duration(defaults.TOPIC_DUPLICATE_WINDOW)} unless given.",
         SECONDS,
         "duplicate_window",
+    ),
+    Flag(
+        "--cloudevents",
+        "A CloudEvent's source and id are its id, and its partitionkey is its key.",
+        SWITCH,
+        "cloudevents",
+    ),
+    Flag(
+        "--schema",
+        'A JSON Schema that each new event must fit. "" removes it.',
+        Value("FILE"),
+        "schema",
+        convert=read_schema,
     ),
 )
 _COLUMNS: Columns = {
@@ -105,11 +133,17 @@ def create(call: Call) -> None:
     terminal.say(f"topic '{call['topic']}' created")
 
 
-@group.action("update", _TOPIC, *_SETTINGS, example="topic update orders --size 10GiB")
+@group.action(
+    "update",
+    _TOPIC,
+    *_SETTINGS,
+    Flag("--force", "Even if pending events do not fit the schema.", SWITCH),
+    example="topic update orders --size 10GiB",
+)
 def update(call: Call) -> None:
     """Change what the flags name, and nothing else."""
-    need_changes(call.fields())
-    call.client.topics.update(call["topic"], **call.fields())
+    need_changes(fields := call.fields())
+    call.client.topics.update(call["topic"], force=call["force"], **fields)
     terminal.say(f"topic '{call['topic']}' updated")
 
 
@@ -119,7 +153,9 @@ def list_all(call: Call) -> None:
     topics = call.client.topics.all()
     if not print_document(call["output"], topics):
         wide: Columns = {"FIRST": "first_sequence", "LAST": "last_sequence"}
-        print_table({**_COLUMNS, **(wide if call["output"] == "wide" else {})}, topics)
+        print_list(
+            call["output"], {**_COLUMNS, **(wide if call["output"] == "wide" else {})}, topics
+        )
 
 
 @group.action("info get", _TOPIC, OUTPUT, example="topic info words.in")
@@ -140,16 +176,32 @@ def info(call: Call) -> None:
             "Retention": format_duration(settings["retention"]),
             "Replicas": settings["replicas"],
             "Duplicate window": format_duration(settings["duplicate_window"]),
+            "CloudEvents": "yes" if settings.get("cloudevents") else "no",
             "Triggers": ", ".join(f"{one['namespace']}/{one['name']}" for one in topic["triggers"]),
+            **_schema_details(topic),
         }
     )
 
 
-@group.action("delete", _TOPIC, IGNORE_NOT_FOUND, example="topic delete words.in")
+def _schema_details(topic: Json) -> Json:
+    if not topic.get("schema"):
+        return {}
+    example = {} if topic["example"] is None else {"Example": to_json(topic["example"])}
+    declared = ", ".join(f"{one['namespace']}/{one['name']}" for one in topic["schemas"])
+    return {"Schema": to_json(topic["schema"]), "Declared by": declared, **example}
+
+
+@group.action(
+    "delete",
+    _TOPIC,
+    IGNORE_NOT_FOUND,
+    Flag("--force", "Even if a trigger has events pending in it.", SWITCH),
+    example="topic delete words.in",
+)
 def delete(call: Call) -> None:
     """Delete a topic and its events."""
     try:
-        call.client.topics.delete(call["topic"])
+        call.client.topics.delete(call["topic"], force=call["force"])
     except NotFound:
         if not call["ignorenotfound"]:
             raise
@@ -168,6 +220,7 @@ def delete(call: Call) -> None:
     Flag("--content-type", "Its content type. Without one, a trigger's applies.", Value("TYPE")),
     Flag("--key", "The key by which an ordered trigger orders."),
     Flag("--id", "Its id. A repeat is not stored again. With --lines, line N gets ID-N."),
+    Flag("--delay", "How long it waits before it reaches the topic: up to a year.", SECONDS),
     _TYPE,
     OUTPUT,
     example="topic publish words.in --data hello",
@@ -181,8 +234,12 @@ def publish(call: Call) -> None:
     if call["content-type"]:
         headers.append(HEADER.parse(f"Content-Type:{call['content-type']}"))
     lines = call["lines"] is not None
+    call.at_most_one("trigger", "delay")
     with _body(call) as body:
-        receipt = _topics(call).publish(
+        send = _topics(call).publish
+        if call["delay"]:
+            send = partial(call.client.topics.publish, delay=call["delay"])
+        receipt = send(
             call["topic"], body, headers=headers, key=call["key"], event_id=call["id"], lines=lines
         )
     if print_document(call["output"], receipt):
@@ -197,7 +254,10 @@ def publish(call: Call) -> None:
     )
     if repeats := int(receipt["duplicates" if lines else "duplicate"]):
         call.note(f"{repeats} duplicate(s) of an earlier id were not stored again")
-    if not lines and sys.stderr.isatty():
+    if call["delay"]:
+        if receipt.get("due"):
+            terminal.say(f"due at {timestamp(receipt['due'])}, with id {receipt['id']}")
+    elif not lines and sys.stderr.isatty():
         call.note(f"See what becomes of it: fissile trace {call['topic']}:{receipt['sequence']}")
 
 
@@ -226,7 +286,11 @@ def _body(call: Call) -> Iterator[Body]:
     Flag("--from-sequence", "Begin at this event.", SEQUENCE),
     Flag("--count", "Wait for this many events, and fail if fewer come.", POSITIVE),
     Flag("--follow -f", "Keep waiting for more.", SWITCH),
-    Flag("--timeout", "How long to wait in all: 10s, or no limit with --follow or 0.", SECONDS),
+    Flag(
+        "--timeout",
+        f"How long to wait: {format_duration(_READ_TIMEOUT)}, or no limit with --follow or 0.",
+        SECONDS,
+    ),
     Flag(
         "--output -o",
         "json is one object a line. raw is the bodies with nothing between them.",

@@ -3,7 +3,8 @@
 from fissile.cli.call import Call
 from fissile.cli.columns import ACTIVITY
 from fissile.cli.flags import META, NAME, SWITCH, Flag, Value, for_update, one_of
-from fissile.cli.output import Columns
+from fissile.cli.flow import per_key_flags
+from fissile.cli.output import Columns, is_for_a_person
 from fissile.cli.resources import LISTING, MADE_UP_NAME, SPEC, ResourceGroup
 from fissile.cli.triggers import DELIVERY, FUNCTION, add_pausing, await_start, with_activity
 from fissile.client.documents import Json, dig
@@ -59,6 +60,7 @@ _SETTINGS = (
         "spec.start",
     ),
     Flag("--filter", "Only events that match run the function.", Value("FILTER"), "spec.filter"),
+    *per_key_flags(),
     *DELIVERY,
     *META,
 )
@@ -95,7 +97,7 @@ def update(call: Call) -> None:
 def list_all(call: Call) -> None:
     """List watches. -o wide adds their backlog, failures, and why they wait."""
     watches = group.listed(call)
-    if call["output"]:
+    if call["output"] or is_for_a_person(call["output"]):
         group.print_list(call, with_activity(call, "watch", watches), _WIDE)
     else:
         group.print_list(call, watches, _PLAIN)

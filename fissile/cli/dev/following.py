@@ -4,13 +4,15 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 
-from fissile.bus.errors import FissileError, Unavailable
+from fissile.apps.trial import is_trial
 from fissile.cli.call import Call
 from fissile.cli.dev.journal import tell
 from fissile.client import Client
 from fissile.client.documents import Json
 from fissile.client.logs import read_logs
 from fissile.client.telemetry import Telemetry
+from fissile.model.errors import FissileError, Unavailable
+from fissile.model.resources.durations import format_duration
 
 _RETRY_INTERVAL = 1.0
 _LONGEST_START = 10
@@ -66,6 +68,8 @@ def _function(entry: Json) -> str:
 def _show_call(record: Json) -> None:
     function, status = _function(record), record.get("status") or 0
     source = _source(record)
+    if record.get("verdict") == "Superseded" or is_trial(function):
+        return
     if verdict := record.get("verdict"):
         advice = f"Once it is mended: fissile fn dlq redrive --id {record['id']}"
         advice += "" if record["namespace"] == "default" else f" -n {record['namespace']}"
@@ -77,13 +81,16 @@ def _show_call(record: Json) -> None:
         summary += f", attempt {record['attempt']}"
     if 0 < status < 400:
         tell("call", summary)
+    elif pause := record.get("postponed"):
+        tell("later", f"{summary}, RetryAfter {format_duration(pause)}")
     else:
         tell("error", f"{summary}\n{record.get('message') or record.get('reason') or ''}")
 
 
 def _source(record: Json) -> str:
-    if record.get("topic"):
-        return f"{record['topic']}:{record['sequence']}"
+    if topic := record.get("topic"):
+        # A redriven event has no place in its topic.
+        return f"{topic}:{record['sequence']}" if record["sequence"] else str(topic)
     if record["kind"] == "http":
         return f"{record['method']} {record['path']}"
     return f"{record['kind']} {record.get('trigger') or ''}".rstrip()

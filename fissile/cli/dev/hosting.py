@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 
 import click
 
-from fissile.bus.errors import FissileError
 from fissile.cli.commands.server import up
 from fissile.home import home, read_server
+from fissile.model.errors import FissileError
 
 _POLL_INTERVAL = 0.02
 _WIND_DOWN = 2

@@ -26,6 +26,8 @@ async def main(request):
         case "secret":
             secret = Path(os.environ["FISSILE_SECRETS_DIR"], "default/vault/key")
             return Response(f"{await asyncio.to_thread(secret.read_text)} {os.environ['COLOUR']}")
+        case "parameter":
+            return Response(request.headers["X-Fission-Params-User_id"])
         case "publish":
             publish(body.decode(), "fanned")
     return Response(body)

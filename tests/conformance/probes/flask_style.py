@@ -25,6 +25,8 @@ def main():
         case "secret":
             secret = Path(os.environ["FISSILE_SECRETS_DIR"], "default/vault/key").read_text()
             return f"{secret} {os.environ['COLOUR']}"
+        case "parameter":
+            return request.headers["X-Fission-Params-User_id"]
         case "publish":
             publish(body.decode(), "fanned")
     return body

@@ -38,6 +38,8 @@ func Handler(w http.ResponseWriter, r *http.Request) {
 	case "secret":
 		secret, _ := os.ReadFile(os.Getenv("FISSILE_SECRETS_DIR") + "/default/vault/key")
 		body = fmt.Appendf(nil, "%s %s", secret, colour)
+	case "parameter":
+		fmt.Fprint(w, r.Header.Get("X-Fission-Params-User_id"))
 	case "publish":
 		url := r.Header.Get("X-Fissile-Publish-Url") + "/" + string(body)
 		if answer, err := http.Post(url, "text/plain", strings.NewReader("fanned")); err == nil {

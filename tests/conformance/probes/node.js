@@ -23,6 +23,8 @@ module.exports = async ({ request }) => {
       const secret = fs.readFileSync(`${process.env.FISSILE_SECRETS_DIR}/default/vault/key`);
       return { status: 200, body: `${secret} ${process.env.COLOUR}` };
     }
+    case "parameter":
+      return { status: 200, body: request.get("X-Fission-Params-User_id") };
     case "publish":
       await fetch(`${request.get("X-Fissile-Publish-Url")}/${body}`, {
         method: "POST",

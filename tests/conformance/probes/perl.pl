@@ -6,6 +6,7 @@ sub {
     my $probe = $headers->{"x-probe"} // "";
     return 200, "$request->{method} $request->{target} $headers->{'x-note'}" if $probe eq "request";
     return 418, "tea", "X-Pot" => "brown" if $probe eq "teapot";
+    return 200, $headers->{"x-fission-params-user_id"} if $probe eq "parameter";
     die "probe failed" if $probe eq "fail";
     warn "$body\n" if $probe eq "log";
     if ($probe eq "sleep") {

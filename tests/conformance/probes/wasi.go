@@ -29,6 +29,8 @@ func main() {
 	case "secret":
 		secret, _ := os.ReadFile(os.Getenv("FISSILE_SECRETS_DIR") + "/default/vault/key")
 		text = string(secret) + " " + os.Getenv("COLOUR")
+	case "parameter":
+		text = os.Getenv("HTTP_X_FISSION_PARAMS_USER_ID")
 	case "publish":
 		publish(text, "fanned")
 	}

@@ -1,7 +1,7 @@
 """What the mirror has put on the bus."""
 
-from fissile.bus.plans import Revision, revision_key
-from fissile.bus.resources.configuration import Secret
+from fissile.model.plans import Revision, revision_key
+from fissile.model.resources.configuration import Secret
 from tests.support.waiting import until
 
 

@@ -30,6 +30,12 @@ async def test_a_route_keeps_its_ingress_or_http_route(site, api):
     backend = {"service": {"name": "router", "port": {"number": 80}}}
     path = {"path": "/items", "pathType": "Prefix", "backend": backend}
     assert ingress["metadata"]["annotations"] == {"a": "b"}
+    fissions = {
+        "triggerName": "my_route",
+        "triggerNamespace": site.namespace,
+        "functionName": "hello",
+    }
+    assert fissions.items() < ingress["metadata"]["labels"].items()
     assert ingress["spec"] == {
         "rules": [{"host": "shop.example.com", "http": {"paths": [path]}}],
         "tls": [{"hosts": ["shop.example.com"], "secretName": "shop"}],

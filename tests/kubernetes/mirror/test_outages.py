@@ -4,8 +4,8 @@ import asyncio
 import shutil
 from types import SimpleNamespace
 
-from fissile.bus.archives import Archives
-from fissile.bus.tasks import stop
+from fissile.service.tasks import stop
+from fissile.storage.archives import Archives
 from fissile.supervisor.runner import Component
 from tests.controller.harness import (
     environment,

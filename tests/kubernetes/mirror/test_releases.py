@@ -1,6 +1,6 @@
 """Versions, aliases and canaries, written with kubectl and through the API."""
 
-from fissile.bus.plans import Alias, Revision, alias_key, revision_key
+from fissile.model.plans import Alias, Revision, alias_key, revision_key
 from tests.controller.harness import environment, function, literal, manifest, package, route
 from tests.kubernetes.mirroring import kind
 from tests.support.waiting import until

@@ -71,7 +71,7 @@ async def test_a_narrower_schema_loses_no_field_and_draws_no_repeated_writes(sit
 
 async def status_writes(site):
     """By the API server's own count, which includes writes that change nothing."""
-    async with site.kube.open("GET", "/metrics") as response:
+    async with site.kube.connection.request("GET", "/metrics") as response:
         lines = (await response.text()).splitlines()
     marks = ("apiserver_request_total{", 'resource="timetriggers"', 'subresource="status"')
     return sum(int(line.split()[-1]) for line in lines if all(mark in line for mark in marks))

@@ -5,10 +5,10 @@ import copy
 
 import yaml
 
-from fissile.bus.archives import Archives
-from fissile.bus.plans import Route
-from fissile.bus.topics import Topics
 from fissile.kube.kinds import SERVICES
+from fissile.model.plans import Route
+from fissile.storage.archives import Archives
+from fissile.storage.topics import Topics
 from tests.controller.harness import (
     HELLO,
     TOKEN,
@@ -72,10 +72,11 @@ async def test_kubectl_applies_in_any_order_shows_status_and_deletes(site, api, 
 
 async def test_an_invalid_object_is_told_why_and_stops_nothing(site, api):
     await site.apply(environment(), package(), function(), timer(), route("x" * 70))
-    await site.apply(function("rude", podspec={"hostNetwork": True}), timer("odd", cron="soon"))
+    rude = {"containers": [{"name": "a", "securityContext": {"privileged": True}}]}
+    await site.apply(function("rude", podspec=rude), timer("odd", cron="soon"))
     for address, cause in {
         ("HTTPTrigger", "x" * 70): "at most 63",
-        ("Function", "rude"): "spec.podspec.hostNetwork",
+        ("Function", "rude"): "securityContext.privileged",
         ("TimeTrigger", "odd"): "spec.cron",
     }.items():
         assert cause in (await site.until_ready_is(*address, "Invalid"))["message"]

@@ -3,11 +3,10 @@
 import base64
 import http.client
 import os
-import subprocess
-import sys
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
+from tests.support.forked_cli import ForkingPlatform
 from tests.support.waiting import eventually
 
 CHART = Path(__file__).parents[3] / "deploy" / "charts" / "fissile"
@@ -21,12 +20,26 @@ class Installation:
         self.cluster, self.folder = cluster, folder
         addresses = cluster.get("nodes")["items"][0]["status"]["addresses"]
         self.host = next(one["address"] for one in addresses if one["type"] == "InternalIP")
-        self.router = f"http://{self.host}:31314"
-        self.api = f"http://{self.host}:31313"
+        # Of the certificates, once there are any.
+        self.authority = None
+
+    @property
+    def router(self):
+        return f"{'https' if self.authority else 'http'}://{self.host}:31314"
+
+    @property
+    def api(self):
+        return self.router.replace(":31314", ":31313")
 
     def install(self, *values):
+        self.install_only(*values)
+        return self.await_serving()
+
+    def install_only(self, *values):
         values = ("serviceType=NodePort", "routerServiceType=NodePort", *values)
         self._helm("install", "--create-namespace", *(f"--set={value}" for value in values))
+
+    def await_serving(self):
         # From here on, the API server refuses a pod that is not locked down. The logger cannot be.
         standard = "pod-security.kubernetes.io/enforce=restricted"
         self.cluster.kubectl("label", "--overwrite", "namespaces", *NAMESPACES[1:], standard)
@@ -35,7 +48,10 @@ class Installation:
         self.env = {k: v for k, v in os.environ.items() if not k.startswith(("FISSI", "KUBE"))}
         self.env |= {"FISSION_URL": self.api, "FISSILE_TOKEN": self.token, "no_proxy": "*"}
         self.env["FISSILE_HOME"] = str(self.folder / "home")
+        if self.authority:
+            self.env["FISSILE_CA_FILE"] = str(self.authority.file)
         eventually(lambda: self.cli("status", check=False).returncode == 0, _PATIENCE)
+        eventually(self._router_is_reachable, _PATIENCE)
         return self
 
     def upgrade(self, *values):
@@ -46,23 +62,14 @@ class Installation:
     def uninstall(self):
         self.cluster.helm("uninstall", *_RELEASE, "--ignore-not-found")
 
-    def delete_volumes(self):
-        self.cluster.kubectl("delete", "--namespace=fission", "persistentvolumeclaims", "--all")
-
     def pods(self, namespace, selector=""):
         found = self.cluster.get("pods", f"--namespace={namespace}", f"--selector={selector}")
         return found["items"]
 
     def cli(self, *arguments, check=True):
-        done = subprocess.run(
-            [sys.executable, "-P", "-m", "fissile", *map(str, arguments)],
-            env=self.env,
-            cwd=self.folder,
-            capture_output=True,
-            text=True,
-        )
-        assert not check or done.returncode == 0, f"{arguments}: {done.stdout}{done.stderr}"
-        return done
+        commands = ForkingPlatform(self.folder)
+        commands.env = self.env
+        return commands.cli(*arguments, check=check)
 
     def deploy(self, name, code, *flags):
         """A function of the environment `python`, with the route `/<name>`."""
@@ -71,13 +78,22 @@ class Installation:
         self.cli("function", "create", f"--name={name}", *where, *flags)
 
     def connect(self):
+        if self.authority:
+            trust = self.authority.trust()
+            return http.client.HTTPSConnection(self.host, 31314, timeout=_PATIENCE, context=trust)
         return http.client.HTTPConnection(self.host, 31314, timeout=_PATIENCE)
 
-    def call(self, path):
+    def call(self, path, body=None, headers=None):
         with closing(self.connect()) as connection:
-            connection.request("GET", path)
+            connection.request("GET" if body is None else "POST", path, body, headers or {})
             answer = connection.getresponse()
             return answer.status, answer.read().decode()
+
+    def _router_is_reachable(self):
+        """A Service gets its endpoints a while after its pods are ready."""
+        with suppress(OSError):
+            return self.call("/readyz")[0] == 200
+        return False
 
     def _helm(self, action, *flags):
         self.cluster.helm(action, *_RELEASE, CHART, "--wait", f"--timeout={_PATIENCE}s", *flags)

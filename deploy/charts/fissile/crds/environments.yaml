@@ -49,6 +49,11 @@ spec:
             properties:
               version:
                 type: integer
+                minimum: 1
+                maximum: 3
+                x-kubernetes-validations:
+                - rule: self == oldSelf
+                  message: cannot change; delete the environment and create it again
               runtime:
                 type: object
                 properties:
@@ -65,9 +70,68 @@ spec:
                   container:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      securityContext:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                        properties:
+                          privileged:
+                            type: boolean
+                            x-kubernetes-validations:
+                            - rule: '!self'
+                              message: privileged is not allowed, as it would reach
+                                outside the function's pod; remove it
+                          allowPrivilegeEscalation:
+                            type: boolean
+                            x-kubernetes-validations:
+                            - rule: '!self'
+                              message: allowPrivilegeEscalation is not allowed, as
+                                it would reach outside the function's pod; remove
+                                it
+                          capabilities:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                            properties:
+                              add:
+                                type: array
+                                items:
+                                  type: string
+                                  enum:
+                                  - NET_BIND_SERVICE
                   podspec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      hostNetwork:
+                        type: boolean
+                        x-kubernetes-validations:
+                        - rule: '!self'
+                          message: hostNetwork is not allowed, as it would reach outside
+                            the function's pod; remove it
+                      hostPID:
+                        type: boolean
+                        x-kubernetes-validations:
+                        - rule: '!self'
+                          message: hostPID is not allowed, as it would reach outside
+                            the function's pod; remove it
+                      hostIPC:
+                        type: boolean
+                        x-kubernetes-validations:
+                        - rule: '!self'
+                          message: hostIPC is not allowed, as it would reach outside
+                            the function's pod; remove it
+                      serviceAccount:
+                        type: string
+                        x-kubernetes-validations:
+                        - rule: self == ''
+                          message: serviceAccount is not allowed, as it would reach
+                            outside the function's pod; remove it
+                      serviceAccountName:
+                        type: string
+                        x-kubernetes-validations:
+                        - rule: self == ''
+                          message: serviceAccountName is not allowed, as it would
+                            reach outside the function's pod; remove it
               builder:
                 type: object
                 properties:
@@ -78,21 +142,86 @@ spec:
                   container:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      securityContext:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                        properties:
+                          privileged:
+                            type: boolean
+                            x-kubernetes-validations:
+                            - rule: '!self'
+                              message: privileged is not allowed, as it would reach
+                                outside the function's pod; remove it
+                          allowPrivilegeEscalation:
+                            type: boolean
+                            x-kubernetes-validations:
+                            - rule: '!self'
+                              message: allowPrivilegeEscalation is not allowed, as
+                                it would reach outside the function's pod; remove
+                                it
+                          capabilities:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                            properties:
+                              add:
+                                type: array
+                                items:
+                                  type: string
+                                  enum:
+                                  - NET_BIND_SERVICE
                   podspec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      hostNetwork:
+                        type: boolean
+                        x-kubernetes-validations:
+                        - rule: '!self'
+                          message: hostNetwork is not allowed, as it would reach outside
+                            the function's pod; remove it
+                      hostPID:
+                        type: boolean
+                        x-kubernetes-validations:
+                        - rule: '!self'
+                          message: hostPID is not allowed, as it would reach outside
+                            the function's pod; remove it
+                      hostIPC:
+                        type: boolean
+                        x-kubernetes-validations:
+                        - rule: '!self'
+                          message: hostIPC is not allowed, as it would reach outside
+                            the function's pod; remove it
+                      serviceAccount:
+                        type: string
+                        x-kubernetes-validations:
+                        - rule: self == ''
+                          message: serviceAccount is not allowed, as it would reach
+                            outside the function's pod; remove it
+                      serviceAccountName:
+                        type: string
+                        x-kubernetes-validations:
+                        - rule: self == ''
+                          message: serviceAccountName is not allowed, as it would
+                            reach outside the function's pod; remove it
               poolsize:
                 type: integer
+                minimum: 0
               resources:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               terminationGracePeriod:
                 type: integer
+                minimum: 0
               keeparchive:
                 type: boolean
               allowedFunctionsPerContainer:
                 type: string
                 description: 'One of: single, infinite.'
+                enum:
+                - ''
+                - infinite
+                - single
               allowAccessToExternalNetwork:
                 type: boolean
               imagepullsecret:
@@ -119,5 +248,10 @@ spec:
                       format: date-time
                     observedGeneration:
                       type: integer
+                  required:
+                  - type
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys:
+                - type
               observedGeneration:
                 type: integer

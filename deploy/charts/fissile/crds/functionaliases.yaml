@@ -57,8 +57,20 @@ spec:
                 type: string
               weight:
                 type: integer
+                minimum: 0
+                maximum: 100
               secondaryVersion:
                 type: string
+            x-kubernetes-validations:
+            - rule: (has(self.version) && self.version != '') != (has(self.packageDigest)
+                && self.packageDigest != '')
+              message: give exactly one of version and packageDigest
+            - rule: '!has(self.weight) || (has(self.secondaryVersion) && self.secondaryVersion
+                != '''')'
+              message: weight needs a secondaryVersion to take the rest
+            - rule: '!((has(self.version) && self.version != '''') && (has(self.secondaryVersion)
+                && self.secondaryVersion == self.version))'
+              message: secondaryVersion must differ from version
           status:
             type: object
             properties:
@@ -81,6 +93,11 @@ spec:
                       format: date-time
                     observedGeneration:
                       type: integer
+                  required:
+                  - type
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys:
+                - type
               observedGeneration:
                 type: integer
               resolvedVersion:

@@ -73,12 +73,22 @@ spec:
                         type: string
                   functionName:
                     type: string
+                  entrypointType:
+                    type: string
+                    description: 'One of: fission, wsgi, asgi, express, fetch, lambda,
+                      functions-framework, cloudevent.'
                   source:
                     type: object
                     properties:
                       type:
                         type: string
                         description: 'One of: literal, url, oci, git.'
+                        enum:
+                        - ''
+                        - git
+                        - literal
+                        - oci
+                        - url
                       literal:
                         type: string
                       url:
@@ -103,6 +113,9 @@ spec:
                           type:
                             type: string
                             description: 'One of: sha256.'
+                            enum:
+                            - ''
+                            - sha256
                           sum:
                             type: string
                       ref:
@@ -131,6 +144,57 @@ spec:
                       type: string
                     mountPath:
                       type: string
+              files:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                      description: 'One of: literal, url, oci, git.'
+                      enum:
+                      - ''
+                      - git
+                      - literal
+                      - oci
+                      - url
+                    literal:
+                      type: string
+                    url:
+                      type: string
+                    oci:
+                      type: object
+                      properties:
+                        image:
+                          type: string
+                        digest:
+                          type: string
+                        subPath:
+                          type: string
+                        imagePullSecrets:
+                          type: array
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                    checksum:
+                      type: object
+                      properties:
+                        type:
+                          type: string
+                          description: 'One of: sha256.'
+                          enum:
+                          - ''
+                          - sha256
+                        sum:
+                          type: string
+                    ref:
+                      type: string
+                    subpath:
+                      type: string
+                    name:
+                      type: string
+                    unpack:
+                      type: boolean
               env:
                 type: array
                 items:
@@ -192,18 +256,29 @@ spec:
                   StrategyType:
                     type: string
                     description: 'One of: execution.'
+                    enum:
+                    - ''
+                    - execution
                   ExecutionStrategy:
                     type: object
                     properties:
                       ExecutorType:
                         type: string
                         description: 'One of: poolmgr, newdeploy, container.'
+                        enum:
+                        - ''
+                        - container
+                        - newdeploy
+                        - poolmgr
                       MinScale:
                         type: integer
+                        minimum: 0
                       MaxScale:
                         type: integer
                       TargetCPUPercent:
                         type: integer
+                        minimum: 0
+                        maximum: 100
                       SpecializationTimeout:
                         type: integer
                       hpaMetrics:
@@ -214,6 +289,15 @@ spec:
                       hpaBehavior:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
+                    x-kubernetes-validations:
+                    - rule: '!((has(self.ExecutorType) && self.ExecutorType in [''newdeploy'',
+                        ''container'']) && !(has(self.MaxScale) && self.MaxScale >
+                        0))'
+                      message: MaxScale must be at least 1
+                    - rule: '!((has(self.ExecutorType) && self.ExecutorType in [''newdeploy'',
+                        ''container'']) && (has(self.MinScale)) && (has(self.MaxScale)
+                        && self.MaxScale < self.MinScale))'
+                      message: MaxScale must be at least MinScale
               functionTimeout:
                 type: integer
               idletimeout:
@@ -229,12 +313,49 @@ spec:
               podspec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  hostNetwork:
+                    type: boolean
+                    x-kubernetes-validations:
+                    - rule: '!self'
+                      message: hostNetwork is not allowed, as it would reach outside
+                        the function's pod; remove it
+                  hostPID:
+                    type: boolean
+                    x-kubernetes-validations:
+                    - rule: '!self'
+                      message: hostPID is not allowed, as it would reach outside the
+                        function's pod; remove it
+                  hostIPC:
+                    type: boolean
+                    x-kubernetes-validations:
+                    - rule: '!self'
+                      message: hostIPC is not allowed, as it would reach outside the
+                        function's pod; remove it
+                  serviceAccount:
+                    type: string
+                    x-kubernetes-validations:
+                    - rule: self == ''
+                      message: serviceAccount is not allowed, as it would reach outside
+                        the function's pod; remove it
+                  serviceAccountName:
+                    type: string
+                    x-kubernetes-validations:
+                    - rule: self == ''
+                      message: serviceAccountName is not allowed, as it would reach
+                        outside the function's pod; remove it
               streaming:
                 type: object
                 properties:
                   protocol:
                     type: string
                     description: 'One of: auto, sse, chunked, websocket.'
+                    enum:
+                    - ''
+                    - auto
+                    - chunked
+                    - sse
+                    - websocket
                   idleTimeoutSeconds:
                     type: integer
                   maxDurationSeconds:
@@ -242,6 +363,14 @@ spec:
               invocation:
                 type: object
                 properties:
+                  key:
+                    type: string
+                  ratePerKey:
+                    x-kubernetes-preserve-unknown-fields: true
+                  concurrencyPerKey:
+                    type: integer
+                  debounce:
+                    type: string
                   retry:
                     type: object
                     properties:
@@ -263,7 +392,12 @@ spec:
                         properties:
                           type:
                             type: string
-                            description: 'One of: name, function-weights.'
+                            description: 'One of: name, function-weights, workflow.'
+                            enum:
+                            - ''
+                            - function-weights
+                            - name
+                            - workflow
                           name:
                             type: string
                           functionweights:
@@ -289,7 +423,12 @@ spec:
                         properties:
                           type:
                             type: string
-                            description: 'One of: name, function-weights.'
+                            description: 'One of: name, function-weights, workflow.'
+                            enum:
+                            - ''
+                            - function-weights
+                            - name
+                            - workflow
                           name:
                             type: string
                           functionweights:
@@ -307,19 +446,29 @@ spec:
                             type: string
                           topic:
                             type: string
+                  rate:
+                    x-kubernetes-preserve-unknown-fields: true
+                  concurrency:
+                    type: integer
               versioning:
                 type: object
                 properties:
                   mode:
                     type: string
                     description: 'One of: auto, manual.'
+                    enum:
+                    - ''
+                    - auto
+                    - manual
                   retain:
                     type: integer
+                    minimum: 1
               provisionedConcurrency:
                 type: object
                 properties:
                   target:
                     type: integer
+                    minimum: 1
                   windows:
                     type: array
                     items:
@@ -333,6 +482,12 @@ spec:
                           type: string
                         target:
                           type: integer
+                      required:
+                      - name
+                    x-kubernetes-list-type: map
+                    x-kubernetes-list-map-keys:
+                    - name
+                    maxItems: 32
               state:
                 type: object
                 properties:
@@ -352,6 +507,10 @@ spec:
                       source:
                         type: string
                         description: 'One of: header, queryparam.'
+                        enum:
+                        - ''
+                        - header
+                        - queryparam
                       name:
                         type: string
               tool:
@@ -370,6 +529,26 @@ spec:
                 type: array
                 items:
                   type: string
+              maxDepth:
+                type: integer
+              calls:
+                type: array
+                items:
+                  type: string
+              workflows:
+                type: array
+                items:
+                  type: string
+            x-kubernetes-validations:
+            - rule: '!((has(self.InvokeStrategy) && has(self.InvokeStrategy.ExecutionStrategy)
+                && has(self.InvokeStrategy.ExecutionStrategy.ExecutorType) && self.InvokeStrategy.ExecutionStrategy.ExecutorType
+                == ''container'') && !has(self.podspec))'
+              message: podspec is required for the container executor
+            - rule: '!((has(self.InvokeStrategy) && has(self.InvokeStrategy.ExecutionStrategy)
+                && has(self.InvokeStrategy.ExecutionStrategy.ExecutorType) && self.InvokeStrategy.ExecutionStrategy.ExecutorType
+                in [''newdeploy'', ''container'']) && (has(self.provisionedConcurrency)
+                && has(self.provisionedConcurrency.target)))'
+              message: provisionedConcurrency needs poolmgr; here, use MinScale
           status:
             type: object
             properties:
@@ -392,6 +571,11 @@ spec:
                       format: date-time
                     observedGeneration:
                       type: integer
+                  required:
+                  - type
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys:
+                - type
               observedGeneration:
                 type: integer
               revision:

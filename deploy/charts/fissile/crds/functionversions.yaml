@@ -57,6 +57,7 @@ spec:
                 type: integer
               sequence:
                 type: integer
+                minimum: 1
               snapshot:
                 type: object
                 properties:
@@ -81,12 +82,22 @@ spec:
                             type: string
                       functionName:
                         type: string
+                      entrypointType:
+                        type: string
+                        description: 'One of: fission, wsgi, asgi, express, fetch,
+                          lambda, functions-framework, cloudevent.'
                       source:
                         type: object
                         properties:
                           type:
                             type: string
                             description: 'One of: literal, url, oci, git.'
+                            enum:
+                            - ''
+                            - git
+                            - literal
+                            - oci
+                            - url
                           literal:
                             type: string
                           url:
@@ -111,6 +122,9 @@ spec:
                               type:
                                 type: string
                                 description: 'One of: sha256.'
+                                enum:
+                                - ''
+                                - sha256
                               sum:
                                 type: string
                           ref:
@@ -139,6 +153,57 @@ spec:
                           type: string
                         mountPath:
                           type: string
+                  files:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        type:
+                          type: string
+                          description: 'One of: literal, url, oci, git.'
+                          enum:
+                          - ''
+                          - git
+                          - literal
+                          - oci
+                          - url
+                        literal:
+                          type: string
+                        url:
+                          type: string
+                        oci:
+                          type: object
+                          properties:
+                            image:
+                              type: string
+                            digest:
+                              type: string
+                            subPath:
+                              type: string
+                            imagePullSecrets:
+                              type: array
+                              items:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                        checksum:
+                          type: object
+                          properties:
+                            type:
+                              type: string
+                              description: 'One of: sha256.'
+                              enum:
+                              - ''
+                              - sha256
+                            sum:
+                              type: string
+                        ref:
+                          type: string
+                        subpath:
+                          type: string
+                        name:
+                          type: string
+                        unpack:
+                          type: boolean
                   env:
                     type: array
                     items:
@@ -200,18 +265,29 @@ spec:
                       StrategyType:
                         type: string
                         description: 'One of: execution.'
+                        enum:
+                        - ''
+                        - execution
                       ExecutionStrategy:
                         type: object
                         properties:
                           ExecutorType:
                             type: string
                             description: 'One of: poolmgr, newdeploy, container.'
+                            enum:
+                            - ''
+                            - container
+                            - newdeploy
+                            - poolmgr
                           MinScale:
                             type: integer
+                            minimum: 0
                           MaxScale:
                             type: integer
                           TargetCPUPercent:
                             type: integer
+                            minimum: 0
+                            maximum: 100
                           SpecializationTimeout:
                             type: integer
                           hpaMetrics:
@@ -222,6 +298,15 @@ spec:
                           hpaBehavior:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
+                        x-kubernetes-validations:
+                        - rule: '!((has(self.ExecutorType) && self.ExecutorType in
+                            [''newdeploy'', ''container'']) && !(has(self.MaxScale)
+                            && self.MaxScale > 0))'
+                          message: MaxScale must be at least 1
+                        - rule: '!((has(self.ExecutorType) && self.ExecutorType in
+                            [''newdeploy'', ''container'']) && (has(self.MinScale))
+                            && (has(self.MaxScale) && self.MaxScale < self.MinScale))'
+                          message: MaxScale must be at least MinScale
                   functionTimeout:
                     type: integer
                   idletimeout:
@@ -237,12 +322,49 @@ spec:
                   podspec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      hostNetwork:
+                        type: boolean
+                        x-kubernetes-validations:
+                        - rule: '!self'
+                          message: hostNetwork is not allowed, as it would reach outside
+                            the function's pod; remove it
+                      hostPID:
+                        type: boolean
+                        x-kubernetes-validations:
+                        - rule: '!self'
+                          message: hostPID is not allowed, as it would reach outside
+                            the function's pod; remove it
+                      hostIPC:
+                        type: boolean
+                        x-kubernetes-validations:
+                        - rule: '!self'
+                          message: hostIPC is not allowed, as it would reach outside
+                            the function's pod; remove it
+                      serviceAccount:
+                        type: string
+                        x-kubernetes-validations:
+                        - rule: self == ''
+                          message: serviceAccount is not allowed, as it would reach
+                            outside the function's pod; remove it
+                      serviceAccountName:
+                        type: string
+                        x-kubernetes-validations:
+                        - rule: self == ''
+                          message: serviceAccountName is not allowed, as it would
+                            reach outside the function's pod; remove it
                   streaming:
                     type: object
                     properties:
                       protocol:
                         type: string
                         description: 'One of: auto, sse, chunked, websocket.'
+                        enum:
+                        - ''
+                        - auto
+                        - chunked
+                        - sse
+                        - websocket
                       idleTimeoutSeconds:
                         type: integer
                       maxDurationSeconds:
@@ -250,6 +372,14 @@ spec:
                   invocation:
                     type: object
                     properties:
+                      key:
+                        type: string
+                      ratePerKey:
+                        x-kubernetes-preserve-unknown-fields: true
+                      concurrencyPerKey:
+                        type: integer
+                      debounce:
+                        type: string
                       retry:
                         type: object
                         properties:
@@ -271,7 +401,12 @@ spec:
                             properties:
                               type:
                                 type: string
-                                description: 'One of: name, function-weights.'
+                                description: 'One of: name, function-weights, workflow.'
+                                enum:
+                                - ''
+                                - function-weights
+                                - name
+                                - workflow
                               name:
                                 type: string
                               functionweights:
@@ -297,7 +432,12 @@ spec:
                             properties:
                               type:
                                 type: string
-                                description: 'One of: name, function-weights.'
+                                description: 'One of: name, function-weights, workflow.'
+                                enum:
+                                - ''
+                                - function-weights
+                                - name
+                                - workflow
                               name:
                                 type: string
                               functionweights:
@@ -315,19 +455,29 @@ spec:
                                 type: string
                               topic:
                                 type: string
+                      rate:
+                        x-kubernetes-preserve-unknown-fields: true
+                      concurrency:
+                        type: integer
                   versioning:
                     type: object
                     properties:
                       mode:
                         type: string
                         description: 'One of: auto, manual.'
+                        enum:
+                        - ''
+                        - auto
+                        - manual
                       retain:
                         type: integer
+                        minimum: 1
                   provisionedConcurrency:
                     type: object
                     properties:
                       target:
                         type: integer
+                        minimum: 1
                       windows:
                         type: array
                         items:
@@ -341,6 +491,12 @@ spec:
                               type: string
                             target:
                               type: integer
+                          required:
+                          - name
+                        x-kubernetes-list-type: map
+                        x-kubernetes-list-map-keys:
+                        - name
+                        maxItems: 32
                   state:
                     type: object
                     properties:
@@ -360,6 +516,10 @@ spec:
                           source:
                             type: string
                             description: 'One of: header, queryparam.'
+                            enum:
+                            - ''
+                            - header
+                            - queryparam
                           name:
                             type: string
                   tool:
@@ -378,6 +538,27 @@ spec:
                     type: array
                     items:
                       type: string
+                  maxDepth:
+                    type: integer
+                  calls:
+                    type: array
+                    items:
+                      type: string
+                  workflows:
+                    type: array
+                    items:
+                      type: string
+                x-kubernetes-validations:
+                - rule: '!((has(self.InvokeStrategy) && has(self.InvokeStrategy.ExecutionStrategy)
+                    && has(self.InvokeStrategy.ExecutionStrategy.ExecutorType) &&
+                    self.InvokeStrategy.ExecutionStrategy.ExecutorType == ''container'')
+                    && !has(self.podspec))'
+                  message: podspec is required for the container executor
+                - rule: '!((has(self.InvokeStrategy) && has(self.InvokeStrategy.ExecutionStrategy)
+                    && has(self.InvokeStrategy.ExecutionStrategy.ExecutorType) &&
+                    self.InvokeStrategy.ExecutionStrategy.ExecutorType in [''newdeploy'',
+                    ''container'']) && (has(self.provisionedConcurrency) && has(self.provisionedConcurrency.target)))'
+                  message: provisionedConcurrency needs poolmgr; here, use MinScale
               packageDigest:
                 type: string
               publishedAt:
@@ -387,6 +568,9 @@ spec:
                 type: integer
               envRuntimeImage:
                 type: string
+            x-kubernetes-validations:
+            - rule: self == oldSelf
+              message: a function version cannot change; publish a new one
           status:
             type: object
             properties:
@@ -409,5 +593,10 @@ spec:
                       format: date-time
                     observedGeneration:
                       type: integer
+                  required:
+                  - type
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys:
+                - type
               observedGeneration:
                 type: integer

@@ -50,12 +50,25 @@ spec:
           spec:
             type: object
             properties:
+              key:
+                type: string
+              ratePerKey:
+                x-kubernetes-preserve-unknown-fields: true
+              concurrencyPerKey:
+                type: integer
+              debounce:
+                type: string
               functionref:
                 x-kubernetes-preserve-unknown-fields: true
                 properties:
                   type:
                     type: string
-                    description: 'One of: name, function-weights.'
+                    description: 'One of: name, function-weights, workflow.'
+                    enum:
+                    - ''
+                    - function-weights
+                    - name
+                    - workflow
                   name:
                     type: string
                   functionweights:
@@ -66,10 +79,32 @@ spec:
                     type: string
                   version:
                     type: string
+              runId:
+                type: string
               relativeurl:
                 type: string
+                x-kubernetes-validations:
+                - rule: self == '' || self.startsWith('/')
+                  message: must start with /
+                - rule: self != '/'
+                  message: url with only root path is not allowed
+                - rule: '!self.matches(''/[.][.](/|$)'')'
+                  message: must not have a '..' segment
+                - rule: '!(self in [''/_version'', ''/auth/login'', ''/readyz'', ''/router-healthz'']
+                    || self.startsWith(''/fission-function/''))'
+                  message: belongs to the router; choose another path
               prefix:
                 type: string
+                x-kubernetes-validations:
+                - rule: self == '' || self.startsWith('/')
+                  message: must start with /
+                - rule: self != '/'
+                  message: url with only root path is not allowed
+                - rule: '!self.matches(''/[.][.](/|$)'')'
+                  message: must not have a '..' segment
+                - rule: '!(self in [''/_version'', ''/auth/login'', ''/readyz'', ''/router-healthz'']
+                    || self.startsWith(''/fission-function/''))'
+                  message: belongs to the router; choose another path
               keepPrefix:
                 type: boolean
               methods:
@@ -86,7 +121,11 @@ spec:
                 type: string
               invocationMode:
                 type: string
-                description: 'One of: async.'
+                description: 'One of: sync, async.'
+                enum:
+                - ''
+                - async
+                - sync
               deduplicate:
                 type: object
                 properties:
@@ -94,6 +133,8 @@ spec:
                     type: string
                   field:
                     type: string
+                  cloudevents:
+                    type: boolean
                   window:
                     type: string
               delay:
@@ -121,8 +162,37 @@ spec:
                     type: boolean
                   maxAge:
                     type: string
+                x-kubernetes-validations:
+                - rule: '!((has(self.allowCredentials) && self.allowCredentials ==
+                    true) && (has(self.allowOrigins)) && ''*'' in self.allowOrigins)'
+                  message: allowCredentials cannot go with the origin *; list the
+                    origins
               skipLogin:
                 type: boolean
+              signature:
+                x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  type:
+                    type: string
+                    description: 'One of: stripe, github, standard-webhooks, hmac.'
+                  secret:
+                    type: string
+                  keys:
+                    type: array
+                    items:
+                      type: string
+                  tolerance:
+                    type: string
+                  header:
+                    type: string
+                  algorithm:
+                    type: string
+                    description: 'One of: sha256, sha1, sha512.'
+                  encoding:
+                    type: string
+                    description: 'One of: hex, base64.'
+                  prefix:
+                    type: string
               createingress:
                 type: boolean
               ingressconfig:
@@ -132,6 +202,9 @@ spec:
                     type: string
                   path:
                     type: string
+                    x-kubernetes-validations:
+                    - rule: self == '' || self.startsWith('/')
+                      message: must start with /
                   tls:
                     type: string
                   annotations:
@@ -144,12 +217,19 @@ spec:
                   provider:
                     type: string
                     description: 'One of: ingress, gateway.'
+                    enum:
+                    - ''
+                    - gateway
+                    - ingress
                   hostnames:
                     type: array
                     items:
                       type: string
                   path:
                     type: string
+                    x-kubernetes-validations:
+                    - rule: self == '' || self.startsWith('/')
+                      message: must start with /
                   annotations:
                     type: object
                     additionalProperties:
@@ -172,6 +252,18 @@ spec:
                               type: string
                             port:
                               type: integer
+                x-kubernetes-validations:
+                - rule: '!((has(self.provider) && self.provider == ''gateway'') &&
+                    !(has(self.gateway) && has(self.gateway.parentRefs) && self.gateway.parentRefs.size()
+                    > 0))'
+                  message: gateway.parentRefs is required for the gateway provider
+                - rule: '!((has(self.provider) && self.provider == ''gateway'') &&
+                    (has(self.tls) && self.tls != ''''))'
+                  message: tls is for ingress; set TLS on the Gateway's listener
+            x-kubernetes-validations:
+            - rule: (has(self.relativeurl) && self.relativeurl != '') || (has(self.prefix)
+                && self.prefix != '')
+              message: relativeurl is required, unless a prefix is given
           status:
             type: object
             properties:
@@ -194,5 +286,10 @@ spec:
                       format: date-time
                     observedGeneration:
                       type: integer
+                  required:
+                  - type
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys:
+                - type
               observedGeneration:
                 type: integer

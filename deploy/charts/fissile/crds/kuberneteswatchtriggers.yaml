@@ -49,6 +49,14 @@ spec:
             properties:
               namespace:
                 type: string
+              key:
+                type: string
+              ratePerKey:
+                x-kubernetes-preserve-unknown-fields: true
+              concurrencyPerKey:
+                type: integer
+              debounce:
+                type: string
               backoffBase:
                 type: string
               backoffCap:
@@ -58,7 +66,12 @@ spec:
                 properties:
                   type:
                     type: string
-                    description: 'One of: name, function-weights.'
+                    description: 'One of: name, function-weights, workflow.'
+                    enum:
+                    - ''
+                    - function-weights
+                    - name
+                    - workflow
                   name:
                     type: string
                   functionweights:
@@ -69,6 +82,8 @@ spec:
                     type: string
                   version:
                     type: string
+              runId:
+                type: string
               maxRetries:
                 type: integer
               respTopic:
@@ -125,5 +140,10 @@ spec:
                       format: date-time
                     observedGeneration:
                       type: integer
+                  required:
+                  - type
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys:
+                - type
               observedGeneration:
                 type: integer

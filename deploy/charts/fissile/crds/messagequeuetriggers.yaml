@@ -47,6 +47,14 @@ spec:
           spec:
             type: object
             properties:
+              key:
+                type: string
+              ratePerKey:
+                x-kubernetes-preserve-unknown-fields: true
+              concurrencyPerKey:
+                type: integer
+              debounce:
+                type: string
               backoffBase:
                 type: string
               backoffCap:
@@ -56,7 +64,12 @@ spec:
                 properties:
                   type:
                     type: string
-                    description: 'One of: name, function-weights.'
+                    description: 'One of: name, function-weights, workflow.'
+                    enum:
+                    - ''
+                    - function-weights
+                    - name
+                    - workflow
                   name:
                     type: string
                   functionweights:
@@ -67,6 +80,8 @@ spec:
                     type: string
                   version:
                     type: string
+              runId:
+                type: string
               maxRetries:
                 type: integer
               respTopic:
@@ -139,6 +154,11 @@ spec:
                       format: date-time
                     observedGeneration:
                       type: integer
+                  required:
+                  - type
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys:
+                - type
               observedGeneration:
                 type: integer
               startSequences:

@@ -62,6 +62,12 @@ spec:
                   type:
                     type: string
                     description: 'One of: literal, url, oci, git.'
+                    enum:
+                    - ''
+                    - git
+                    - literal
+                    - oci
+                    - url
                   literal:
                     type: string
                   url:
@@ -86,6 +92,9 @@ spec:
                       type:
                         type: string
                         description: 'One of: sha256.'
+                        enum:
+                        - ''
+                        - sha256
                       sum:
                         type: string
                   ref:
@@ -98,6 +107,12 @@ spec:
                   type:
                     type: string
                     description: 'One of: literal, url, oci, git.'
+                    enum:
+                    - ''
+                    - git
+                    - literal
+                    - oci
+                    - url
                   literal:
                     type: string
                   url:
@@ -122,6 +137,9 @@ spec:
                       type:
                         type: string
                         description: 'One of: sha256.'
+                        enum:
+                        - ''
+                        - sha256
                       sum:
                         type: string
                   ref:
@@ -152,11 +170,17 @@ spec:
                       format: date-time
                     observedGeneration:
                       type: integer
+                  required:
+                  - type
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys:
+                - type
               observedGeneration:
                 type: integer
               buildstatus:
                 type: string
                 description: 'One of: pending, running, succeeded, failed, none.'
+                default: pending
               buildlog:
                 type: string
               lastUpdateTimestamp:
@@ -170,3 +194,4 @@ spec:
                 type: string
               commit:
                 type: string
+            default: {}

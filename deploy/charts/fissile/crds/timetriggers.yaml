@@ -56,7 +56,12 @@ spec:
                 properties:
                   type:
                     type: string
-                    description: 'One of: name, function-weights.'
+                    description: 'One of: name, function-weights, workflow.'
+                    enum:
+                    - ''
+                    - function-weights
+                    - name
+                    - workflow
                   name:
                     type: string
                   functionweights:
@@ -67,6 +72,8 @@ spec:
                     type: string
                   version:
                     type: string
+              runId:
+                type: string
               maxRetries:
                 type: integer
               respTopic:
@@ -115,5 +122,10 @@ spec:
                       format: date-time
                     observedGeneration:
                       type: integer
+                  required:
+                  - type
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys:
+                - type
               observedGeneration:
                 type: integer

@@ -3,6 +3,7 @@ A component's service account, Deployment and disruption budget. Takes a dict:
   root, name   The chart's root, and the name that `fissile run` knows
   env          Its own variables, as YAML
   ports        Its ports, by name
+  tls          Which part of the value `tls` it serves with, if any
   usesApi      Whether it gets a token for the Kubernetes API
   standsBy     Whether a second pod waits for a lease, and so is ready once connected
   grace        Seconds that it needs to stop
@@ -10,7 +11,7 @@ A component's service account, Deployment and disruption budget. Takes a dict:
 */}}
 {{- define "fissile.component" }}
 {{- $root := .root }}
-{{- $own := get $root.Values .name }}
+{{- $own := include "fissile.own" (list $root .name) | fromJson }}
 {{- include "fissile.serviceAccount" . }}
 ---
 apiVersion: apps/v1
@@ -19,28 +20,27 @@ metadata:
   name: {{ .name }}
   labels: {{- include "fissile.selector" .name | nindent 4 }}
 spec:
-  replicas: {{ $own.replicas }}
+  replicas: {{ ternary 0 $own.replicas (not (empty ($root.Values.restore).enabled)) }}
   strategy:
     rollingUpdate: {maxSurge: 100%, maxUnavailable: 0}
   selector:
     matchLabels: {{- include "fissile.selector" .name | nindent 6 }}
   template:
-    metadata:
-      labels: {{- include "fissile.selector" .name | nindent 8 }}
+    metadata: {{- include "fissile.podMetadata" (list $root .name) | nindent 6 }}
     spec:
       serviceAccountName: fissile-{{ .name }}
       terminationGracePeriodSeconds: {{ .grace | default 30 }}
       {{- include "fissile.pod" (list $root .name) | nindent 6 }}
       volumes:
-        - {name: scratch, emptyDir: {}}
+        {{- include "fissile.volumes" . | nindent 8 }}
       containers:
         {{- include "fissile.container" . | nindent 8 }}
 {{- if gt (int $own.replicas) 1 }}{{ include "fissile.disruptionBudget" .name }}{{ end }}
 {{- end }}
 
-{{/* These two take the same dict. The container's may also have a `mount`, and `privileged`. */}}
+{{/* These four take the same dict. The container's may also have a `mount`, and `privileged`. */}}
 {{- define "fissile.serviceAccount" }}
-{{- $own := get .root.Values .name }}
+{{- $own := include "fissile.own" (list .root .name) | fromJson }}
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -52,12 +52,35 @@ metadata:
 automountServiceAccountToken: {{ .usesApi | default false }}
 {{- end }}
 
+{{- define "fissile.volumes" -}}
+- {name: scratch, emptyDir: {}}
+{{- include "fissile.busAuthorityVolume" .root }}
+{{- include "fissile.servingVolume" (list .root (.tls | default "")) }}
+{{- include "fissile.items" (include "fissile.own" (list .root .name) | fromJson).extraVolumes }}
+{{- end }}
+
+{{- define "fissile.component.probes" -}}
+startup:
+  httpGet: {port: probes, path: /healthz}
+  periodSeconds: 1
+  timeoutSeconds: 5
+  failureThreshold: 900
+readiness:
+  httpGet: {port: probes, path: {{ ternary "/readyz" "/connected" (empty .standsBy) }}}
+  periodSeconds: 3
+  timeoutSeconds: 5
+liveness:
+  httpGet: {port: probes, path: /healthz}
+  timeoutSeconds: 10
+  failureThreshold: 6
+{{- end }}
+
 {{- define "fissile.container" -}}
 {{- $root := .root }}
-{{- $own := get $root.Values .name -}}
+{{- $own := include "fissile.own" (list $root .name) | fromJson -}}
 - name: {{ .name }}
   image: {{ include "fissile.image" (list $root "fissile") | quote }}
-  imagePullPolicy: {{ $root.Values.images.pullPolicy }}
+  imagePullPolicy: {{ include "fissile.pullPolicy" $root }}
   args: [run, {{ .name }}]
   {{- if .privileged }}
   securityContext: {privileged: true, readOnlyRootFilesystem: true}
@@ -70,24 +93,15 @@ automountServiceAccountToken: {{ .usesApi | default false }}
     {{- with .mount }}
     - {{ . }}
     {{- end }}
+    {{- include "fissile.busAuthorityMount" $root | indent 4 }}
+    {{- include "fissile.servingMount" (list $root (.tls | default "")) | indent 4 }}
+    {{- include "fissile.items" $own.extraVolumeMounts | indent 4 }}
   ports:
     - {name: probes, containerPort: 8081}
     {{- range $name, $port := .ports }}
     - {name: {{ $name }}, containerPort: {{ $port }}}
     {{- end }}
-  startupProbe:
-    httpGet: {port: probes, path: /healthz}
-    periodSeconds: 1
-    timeoutSeconds: 5
-    failureThreshold: 180
-  readinessProbe:
-    httpGet: {port: probes, path: {{ ternary "/readyz" "/connected" (empty .standsBy) }}}
-    periodSeconds: 3
-    timeoutSeconds: 5
-  livenessProbe:
-    httpGet: {port: probes, path: /healthz}
-    timeoutSeconds: 10
-    failureThreshold: 6
+  {{- include "fissile.probes" (list $own (include "fissile.component.probes" .)) | indent 2 }}
   {{- if .lingers }}
   lifecycle:
     preStop:
@@ -99,6 +113,7 @@ automountServiceAccountToken: {{ .usesApi | default false }}
     - {name: FISSILE_PROBE_HOST, value: $(POD_IP)}
     - {name: FISSILE_PROBE_PORT, value: "8081"}
     {{- include "fissile.busEnv" $root | nindent 4 }}
+    {{- include "fissile.servingEnv" (list $root (.tls | default "")) | indent 4 }}
     {{- with .env }}{{ . | nindent 4 }}{{ end }}
     {{- with concat $root.Values.env ($own.env | default list) }}{{ toYaml . | nindent 4 }}{{ end }}
 {{- end }}
@@ -106,13 +121,16 @@ automountServiceAccountToken: {{ .usesApi | default false }}
 {{- define "fissile.busEnv" -}}
 # A volume may take minutes to attach, and NATS as long to read it.
 - {name: FISSILE_CONNECT_TIMEOUT, value: "600"}
+{{- if include "fissile.tlsSecret" (list . "bus") }}
+- {name: FISSILE_NATS_CA_FILE, value: /etc/fissile/bus/ca.crt}
+{{- end }}
 {{- if .Values.nats.externalSecret }}
 - name: FISSILE_NATS_URL
   valueFrom: {secretKeyRef: {name: {{ quote .Values.nats.externalSecret }}, key: url}}
 {{- else }}
 {{- $urls := list }}
 {{- range until (int .Values.nats.replicas) }}
-{{- $urls = append $urls (printf "nats://fissile:$(BUS_PASSWORD)@nats-%d.nats-servers.%s.svc:4222" . $.Release.Namespace) }}
+{{- $urls = append $urls (printf "%s://fissile:$(BUS_PASSWORD)@nats-%d.nats-servers.%s.svc:4222" (include "fissile.busScheme" $) . $.Release.Namespace) }}
 {{- end }}
 - {name: BUS_PASSWORD, valueFrom: {{ include "fissile.credential" (list . "platformPassword") }}}
 - {name: FISSILE_NATS_URL, value: {{ join "," $urls | quote }}}
@@ -143,19 +161,25 @@ automountServiceAccountToken: {{ .usesApi | default false }}
 {{- $builders := dict }}
 {{- range $language, $image := .Values.images.builders }}
 {{- $_ := set $builders $language (include "fissile.image" (list $ $image)) }}
+{{- end }}
+{{- $fetcher := deepCopy .Values.executor.fetcherResources }}
+{{- range $theirs, $resource := dict "cpu" "cpu" "mem" "memory" }}
+{{- range $kind, $amount := get (($.Values.fetcher).resource | default dict) $theirs | default dict }}
+{{- if $amount }}{{ $fetcher = mergeOverwrite $fetcher (dict $kind (dict $resource $amount)) }}{{ end }}
+{{- end }}
 {{- end -}}
 - {name: FISSILE_DATA_DIR, value: /tmp/data}
 - {name: FISSILE_RUN_DIR, value: /tmp/run}
 - {name: FISSILE_PODS_OWNER, value: fissile-pods}
 - {name: FISSILE_PODS_FETCHER_IMAGE, value: {{ include "fissile.image" (list . "fissile") | quote }}}
-- {name: FISSILE_PODS_FETCHER_RESOURCES, value: {{ toJson .Values.executor.fetcherResources | quote }}}
+- {name: FISSILE_PODS_FETCHER_RESOURCES, value: {{ toJson $fetcher | quote }}}
 - {name: FISSILE_PODS_RUNTIME_IMAGES, value: {{ toJson $runtimes | quote }}}
 - {name: FISSILE_PODS_BUILDER_IMAGES, value: {{ toJson $builders | quote }}}
-- {name: FISSILE_PODS_PULL_POLICY, value: {{ quote .Values.images.pullPolicy }}}
-- {name: FISSILE_PODS_PULL_SECRETS, value: {{ toJson .Values.images.pullSecrets | quote }}}
+- {name: FISSILE_PODS_PULL_POLICY, value: {{ include "fissile.pullPolicy" . | quote }}}
+- {name: FISSILE_PODS_PULL_SECRETS, value: {{ include "fissile.pullSecrets" . | quote }}}
 - {name: FISSILE_PODS_FUNCTION_NAMESPACE, value: {{ quote .Values.functionNamespace }}}
 - {name: FISSILE_PODS_BUILDER_NAMESPACE, value: {{ quote .Values.builderNamespace }}}
-- {name: FISSILE_PODS_NAMESPACES, value: {{ without .Values.namespaces "default" | toJson | quote }}}
+- {name: FISSILE_PODS_NAMESPACES, value: {{ include "fissile.otherNamespaces" . | quote }}}
 - {name: FISSILE_PODS_SECURITY_CONTEXT, value: {{ toJson .Values.podSecurityContext | quote }}}
 {{- include "fissile.storageEnv" . }}
 {{- end }}

@@ -7,7 +7,7 @@ One server with a volume at /data, and its Service. Takes a dict:
   config       Files for /config, by name
 */}}
 {{- define "fissile.database" }}
-{{- $own := get .root.Values .name }}
+{{- $own := include "fissile.own" (list .root .name) | fromJson }}
 {{- with .config }}
 ---
 apiVersion: v1
@@ -27,10 +27,7 @@ spec:
   selector:
     matchLabels: {{- include "fissile.selector" .name | nindent 6 }}
   template:
-    metadata:
-      labels: {{- include "fissile.selector" .name | nindent 8 }}
-      annotations:
-        checksum/config: {{ toJson .config | sha256sum | quote }}
+    metadata: {{- include "fissile.podMetadata" (list .root .name (dict "checksum/config" (toJson .config | sha256sum))) | nindent 6 }}
     spec:
       automountServiceAccountToken: false
       {{- include "fissile.pod" (list .root .name) | nindent 6 }}
@@ -39,6 +36,7 @@ spec:
         {{- if .config }}
         - {name: config, configMap: {name: {{ .name }}}}
         {{- end }}
+        {{- include "fissile.items" $own.extraVolumes | indent 8 }}
       containers:
         - name: {{ .name }}
           image: {{ quote $own.image }}
@@ -51,12 +49,11 @@ spec:
             {{- if .config }}
             - {name: config, mountPath: /config, readOnly: true}
             {{- end }}
+            {{- include "fissile.items" $own.extraVolumeMounts | indent 12 }}
           ports:
             - {name: http, containerPort: {{ .port }}}
-          readinessProbe:
-            httpGet: {port: http, path: {{ .probe }}}
-            periodSeconds: 3
-            timeoutSeconds: 5
+          {{- $probe := printf "readiness: {httpGet: {port: http, path: %s}, periodSeconds: 3, timeoutSeconds: 5}" .probe }}
+          {{- include "fissile.probes" (list $own $probe) | indent 10 }}
   volumeClaimTemplates:
     - apiVersion: v1
       kind: PersistentVolumeClaim

@@ -17,44 +17,32 @@ app.kubernetes.io/component: {{ . }}
 {secretKeyRef: {name: {{ (first .).Values.existingSecret | default "fissile-credentials" | quote }}, key: {{ last . }}}}
 {{- end }}
 
-{{/* These three are JSON lists. */}}
+{{/* Where a value also has Fission's name, that one wins. */}}
+{{- define "fissile.pullPolicy" -}}
+{{ .Values.pullPolicy | default .Values.images.pullPolicy }}
+{{- end }}
+
+{{/* These five are JSON lists. */}}
+{{- define "fissile.pullSecrets" -}}
+{{- $names := .Values.images.pullSecrets | default list }}
+{{- range .Values.imagePullSecrets }}{{ $names = append $names .name }}{{ end }}
+{{- uniq $names | toJson }}
+{{- end }}
+
+{{- define "fissile.otherNamespaces" -}}
+{{ without (concat .Values.namespaces (.Values.additionalFissionNamespaces | default list)) "default" | uniq | toJson }}
+{{- end }}
+
 {{- define "fissile.servedNamespaces" -}}
-{{ prepend .Values.namespaces "default" | uniq | toJson }}
+{{ prepend (include "fissile.otherNamespaces" . | fromJsonArray) "default" | uniq | toJson }}
 {{- end }}
 
 {{- define "fissile.functionNamespaces" -}}
-{{ prepend (without .Values.namespaces "default") .Values.functionNamespace | uniq | toJson }}
+{{ prepend (include "fissile.otherNamespaces" . | fromJsonArray) .Values.functionNamespace | uniq | toJson }}
 {{- end }}
 
 {{- define "fissile.builderNamespaces" -}}
-{{ prepend (without .Values.namespaces "default") .Values.builderNamespace | uniq | toJson }}
-{{- end }}
-
-{{/* What every pod of the chart has. */}}
-{{- define "fissile.anyPod" -}}
-# A Service's name would become variables that look like settings.
-enableServiceLinks: false
-{{- with .Values.images.pullSecrets }}
-imagePullSecrets:
-  {{- range . }}
-  - name: {{ quote . }}
-  {{- end }}
-{{- end }}
-{{- end }}
-
-{{/* What every pod but the logger's has. Takes the root and a component's name. */}}
-{{- define "fissile.pod" -}}
-{{- $values := (first .).Values -}}
-{{ include "fissile.anyPod" (first .) }}
-securityContext: {{ toJson $values.podSecurityContext }}
-nodeSelector: {{ toJson $values.nodeSelector }}
-tolerations: {{ toJson $values.tolerations }}
-topologySpreadConstraints:
-  - topologyKey: kubernetes.io/hostname
-    maxSkew: 1
-    whenUnsatisfiable: ScheduleAnyway
-    labelSelector:
-      matchLabels: {{- include "fissile.selector" (last .) | nindent 8 }}
+{{ prepend (include "fissile.otherNamespaces" . | fromJsonArray) .Values.builderNamespace | uniq | toJson }}
 {{- end }}
 
 {{- define "fissile.containerSecurity" -}}

@@ -1,3 +1,3 @@
-{{- range list "topic" "timer" "bridge" "janitor" }}
+{{- range list "topic" "timer" "bridge" "workflows" }}
 {{- include "fissile.component" (dict "root" $ "name" .) }}
 {{- end }}

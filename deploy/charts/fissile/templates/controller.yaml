@@ -3,12 +3,21 @@
 - {name: FISSILE_TOKEN, valueFrom: {{ include "fissile.credential" (list . "token") }}}
 - {name: FISSILE_KUBERNETES, value: "true"}
 - {name: FISSILE_NAMESPACES, value: {{ include "fissile.servedNamespaces" . | fromJsonArray | join "," | quote }}}
+{{- if .Values.fissionCli.enabled }}
+- {name: FISSILE_FISSION_STORAGE_PORT, value: "8000"}
+{{- end }}
 {{- with .Values.nats.externalSecret }}
 - name: FISSILE_PUBLISHERS_URL
   valueFrom: {secretKeyRef: {name: {{ quote . }}, key: publishersUrl, optional: true}}
 {{- else }}
 - {name: PUBLISHER_PASSWORD, valueFrom: {{ include "fissile.credential" (list . "publisherPassword") }}}
-- {name: FISSILE_PUBLISHERS_URL, value: "nats://publisher:$(PUBLISHER_PASSWORD)@nats.{{ .Release.Namespace }}.svc:4222"}
+- {name: FISSILE_PUBLISHERS_URL, value: "{{ include "fissile.busScheme" . }}://publisher:$(PUBLISHER_PASSWORD)@nats.{{ .Release.Namespace }}.svc:4222"}
+{{- end }}
+{{- if include "fissile.tlsSecret" (list . "router") }}
+- {name: FISSILE_ROUTER_SERVICE_PORT, value: "443"}
+{{- end }}
+{{- with ((.Values.tls).api).dnsNames }}
+- {name: FISSILE_CONSOLE_HOSTS, value: {{ join "," . | quote }}}
 {{- end }}
 {{- include "fissile.storageEnv" . }}
 {{- include "fissile.influxdbEnv" . }}
@@ -16,7 +25,7 @@
 {{- end }}
 
 {{- define "fissile.controller.rules" -}}
-{{- $plurals := list "canaryconfigs" "environments" "functionaliases" "functions" "functionversions" "httptriggers" "kuberneteswatchtriggers" "messagequeuetriggers" "packages" "timetriggers" -}}
+{{- $plurals := list "canaryconfigs" "environments" "functionaliases" "functions" "functionversions" "httptriggers" "kuberneteswatchtriggers" "messagequeuetriggers" "packages" "timetriggers" "workflowruns" "workflows" "topicschemas" -}}
 - apiGroups: [fission.io]
   resources: {{ toJson $plurals }}
   verbs: [get, list, watch, create, update, patch, delete]
@@ -37,7 +46,7 @@
   verbs: [get, list, watch, create, patch, delete]
 {{- end }}
 
-{{- include "fissile.component" (dict "root" . "name" "controller" "usesApi" true "lingers" true "ports" (dict "api" 8880 "metrics" 8080) "env" (include "fissile.controller.env" .)) }}
+{{- include "fissile.component" (dict "root" . "name" "controller" "tls" "api" "usesApi" true "lingers" true "ports" (dict "api" 8880 "metrics" 8080) "env" (include "fissile.controller.env" .)) }}
 {{- range include "fissile.servedNamespaces" . | fromJsonArray }}
 {{- include "fissile.grant" (dict "root" $ "name" "controller" "namespace" . "rules" (include "fissile.controller.rules" $)) }}
 {{- end }}
@@ -47,13 +56,18 @@ apiVersion: v1
 kind: Service
 metadata:
   name: controller
+  {{- with .Values.controller.svcAnnotations }}
+  annotations:
+    {{- range $key, $value := . }}
+    {{ quote $key }}: {{ include "fissile.text" $value }}
+    {{- end }}
+  {{- end }}
 spec:
   type: {{ .Values.serviceType }}
   selector: {{- include "fissile.selector" "controller" | nindent 4 }}
   ports:
-    - name: http
-      port: 80
+    - {{ include "fissile.webPort" (list . "api") | indent 6 | trim }}
       targetPort: api
       {{- if eq .Values.serviceType "NodePort" }}
-      nodePort: {{ .Values.apiNodePort }}
+      nodePort: {{ .Values.controllerPort | default .Values.apiNodePort }}
       {{- end }}

@@ -1,6 +1,7 @@
 {{- define "fissile.executor.env" -}}
 - {name: FISSILE_MAX_INSTANCES, value: {{ .Values.executor.maxInstances | int | quote }}}
 - {name: FISSILE_PODS_ARCHIVE_HOST, value: $(POD_IP)}
+- {name: FISSILE_PODS_STATE_URL, value: "http://router-internal.{{ .Release.Namespace }}.svc:8889"}
 {{ include "fissile.podsEnv" . }}
 {{- end }}
 

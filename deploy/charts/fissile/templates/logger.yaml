@@ -12,7 +12,8 @@
 {{- end }}
 
 {{- with .Values.logger }}
-{{- if .enabled }}
+{{- if ($.Values.restore).enabled }}
+{{- else if .enabled }}
 {{- $logger := dict "root" $ "name" "logger" "usesApi" true "env" (include "fissile.logger.env" $) }}
 {{- $_ := set $logger "mount" "{name: pods, mountPath: /var/log/pods, readOnly: true}" }}
 {{- $_ := set $logger "privileged" .enableSecurityContext }}
@@ -27,17 +28,12 @@ spec:
   selector:
     matchLabels: {{- include "fissile.selector" "logger" | nindent 6 }}
   template:
-    metadata:
-      labels: {{- include "fissile.selector" "logger" | nindent 8 }}
+    metadata: {{- include "fissile.podMetadata" (list $ "logger") | nindent 6 }}
     spec:
       serviceAccountName: fissile-logger
-      {{- include "fissile.anyPod" $ | nindent 6 }}
-      # Only root may read the files that a container runtime writes.
-      securityContext: {runAsUser: 0, runAsGroup: 0, seccompProfile: {type: RuntimeDefault}}
-      nodeSelector: {{ toJson .nodeSelector }}
-      tolerations: {{ toJson .tolerations }}
+      {{- include "fissile.pod" (list $ "logger") | nindent 6 }}
       volumes:
-        - {name: scratch, emptyDir: {}}
+        {{- include "fissile.volumes" $logger | nindent 8 }}
         - {name: pods, hostPath: {path: {{ quote .podLogsDir }}, type: Directory}}
       containers:
         {{- include "fissile.container" $logger | nindent 8 }}

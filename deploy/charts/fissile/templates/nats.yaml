@@ -1,7 +1,20 @@
+{{- define "fissile.nats.tls" -}}
+cert_file: /etc/fissile/tls/tls.crt
+key_file: /etc/fissile/tls/tls.key
+ca_file: /etc/fissile/tls/ca.crt
+timeout: 10
+{{- end }}
+
 {{- define "fissile.nats.config" -}}
+{{- $tls := include "fissile.tlsSecret" (list . "bus") -}}
 server_name: $POD_NAME
 port: 4222
 http_port: 8222
+{{- if $tls }}
+tls {
+  {{- include "fissile.nats.tls" . | nindent 2 }}
+}
+{{- end }}
 jetstream {
   store_dir: /data
   # Every stream reserves its whole limit, used or not.
@@ -17,6 +30,11 @@ cluster {
   no_advertise: true
   authorization {user: route, password: $QUOTED_CLUSTER}
   routes: $ROUTES
+  {{- if $tls }}
+  tls {
+    {{- include "fissile.nats.tls" . | nindent 4 }}
+  }
+  {{- end }}
 }
 {{- end }}
 accounts {
@@ -40,16 +58,13 @@ accounts {
 {{- fail (printf "nats.replicas is %v in this release. Streams do not move between a server and a cluster: set it back, or install anew" .replicas) }}
 {{- end }}
 {{- end }}
-{{- $routes := list }}
-{{- range until $replicas }}
-{{- $routes = append $routes (printf "nats://route:$(CLUSTER)@nats-%d.nats-servers.%s.svc:6222" . $.Release.Namespace) }}
-{{- end }}
 apiVersion: v1
 kind: ConfigMap
 metadata:
   name: nats
 data:
   nats.conf: | {{- include "fissile.nats.config" . | nindent 4 }}
+{{- if not (.Values.restore).enabled }}
 ---
 apiVersion: apps/v1
 kind: StatefulSet
@@ -63,63 +78,14 @@ spec:
   podManagementPolicy: Parallel
   selector:
     matchLabels: {{- include "fissile.selector" "nats" | nindent 6 }}
-  template:
-    # Nothing here names the chart's version, so an upgrade of Fissile leaves NATS running.
-    metadata:
-      labels: {{- include "fissile.selector" "nats" | nindent 8 }}
-      annotations:
-        checksum/config: {{ include "fissile.nats.config" . | sha256sum }}
-    spec:
-      automountServiceAccountToken: false
-      {{- include "fissile.pod" (list . "nats") | nindent 6 }}
-      volumes:
-        - {name: config, configMap: {name: nats}}
-      containers:
-        - name: nats
-          image: {{ quote .Values.nats.image }}
-          args: [--config, /etc/nats/nats.conf]
-          {{- include "fissile.containerSecurity" . | nindent 10 }}
-          resources: {{ toJson .Values.nats.resources }}
-          volumeMounts:
-            - {name: config, mountPath: /etc/nats, readOnly: true}
-            - {name: data, mountPath: /data}
-          ports:
-            - {name: clients, containerPort: 4222}
-            - {name: cluster, containerPort: 6222}
-            - {name: monitor, containerPort: 8222}
-          # Until it has caught up, so that a rollout does not take the next server down.
-          startupProbe:
-            httpGet: {port: monitor, path: /healthz}
-            periodSeconds: 2
-            timeoutSeconds: 5
-            failureThreshold: 900
-          readinessProbe:
-            httpGet: {port: monitor, path: "/healthz?js-server-only=true"}
-            timeoutSeconds: 5
-          livenessProbe:
-            httpGet: {port: monitor, path: "/healthz?js-enabled-only=true"}
-            timeoutSeconds: 10
-            failureThreshold: 6
-          env:
-            - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
-            {{- range list "platform" "publisher" "cluster" }}
-            - {name: {{ upper . }}, valueFrom: {{ include "fissile.credential" (list $ (print . "Password")) }}}
-            # NATS would read a bare password that starts with a digit as a number.
-            - {name: QUOTED_{{ upper . }}, value: '"$({{ upper . }})"'}
-            {{- end }}
-            - {name: ROUTES, value: {{ toJson $routes | quote }}}
+  template: {{- include "fissile.nats.template" . | nindent 4 }}
   volumeClaimTemplates:
     - apiVersion: v1
       kind: PersistentVolumeClaim
       metadata:
         name: data
-      spec:
-        accessModes: [ReadWriteOnce]
-        {{- with .Values.nats.storageClass }}
-        storageClassName: {{ quote . }}
-        {{- end }}
-        resources:
-          requests: {storage: {{ quote .Values.nats.storage }}}
+      spec: {{- include "fissile.nats.claim" . | nindent 8 }}
+{{- end }}
 ---
 apiVersion: v1
 kind: Service
@@ -132,6 +98,7 @@ spec:
   ports:
     - {name: clients, port: 4222}
     - {name: cluster, port: 6222}
+    - {name: sidecar, port: 8223}
 ---
 # For publishers.
 apiVersion: v1
@@ -142,5 +109,5 @@ spec:
   selector: {{- include "fissile.selector" "nats" | nindent 4 }}
   ports:
     - {name: clients, port: 4222}
-{{- if gt $replicas 1 }}{{ include "fissile.disruptionBudget" "nats" }}{{ end }}
+{{- if and (gt $replicas 1) (not (.Values.restore).enabled) }}{{ include "fissile.disruptionBudget" "nats" }}{{ end }}
 {{- end }}

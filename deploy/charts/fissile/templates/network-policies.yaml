@@ -42,7 +42,11 @@ spec:
     - ports: [{port: 8080}]
       from:
         {{- include "fissile.fromComponent" (list . "prometheus") | nindent 8 }}
-        {{- range .Values.prometheus.scrapeFrom }}
+        {{- $scrapers := .Values.prometheus.scrapeFrom }}
+        {{- with .Values.serviceMonitor }}
+        {{- if and .enabled .namespace }}{{ $scrapers = append $scrapers .namespace | uniq }}{{ end }}
+        {{- end }}
+        {{- range $scrapers }}
         - namespaceSelector:
             matchLabels: {kubernetes.io/metadata.name: {{ quote . }}}
           podSelector: {}
@@ -66,6 +70,9 @@ spec:
     - ports: [{port: 8888}]
     - ports: [{port: 8889}, {port: 8890}]
       from: {{- include "fissile.fromFunctions" . | nindent 8 }}
+    # For MCP tools, and the console's test calls.
+    - ports: [{port: 8889}]
+      from: {{- include "fissile.fromComponent" (list . "controller") | nindent 8 }}
 {{ include "fissile.policy" "executor" }}
   ingress:
     - ports: [{port: 8002}]
@@ -76,6 +83,11 @@ spec:
     - ports: [{port: 4222}]
     - ports: [{port: 6222}]
       from: {{- include "fissile.fromComponent" (list . "nats") | nindent 8 }}
+    - ports: [{port: 8223}]
+      from:
+        {{- range list "janitor" "backup" "restore" }}
+        {{- include "fissile.fromComponent" (list $ .) | nindent 8 }}
+        {{- end }}
 {{- end }}
 {{- range include "fissile.functionNamespaces" . | fromJsonArray }}
 ---

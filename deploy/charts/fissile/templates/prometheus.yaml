@@ -31,10 +31,43 @@ apiVersion: v1
 kind: Service
 metadata:
   name: metrics
+  labels: {{- include "fissile.selector" "metrics" | nindent 4 }}
 spec:
   selector: {{- include "fissile.selector" "controller" | nindent 4 }}
   ports:
     - {name: metrics, port: 8080}
+{{- with .Values.serviceMonitor }}
+{{- if .enabled }}
+{{- if not ($.Capabilities.APIVersions.Has "monitoring.coreos.com/v1") }}
+{{- fail "serviceMonitor.enabled needs the Prometheus Operator; install it first, or give `helm template` --api-versions monitoring.coreos.com/v1" }}
+{{- end }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  name: fissile-{{ $.Release.Namespace }}
+  namespace: {{ .namespace | default $.Release.Namespace | quote }}
+  {{- with .additionalServiceMonitorLabels }}
+  labels:
+    {{- range $key, $value := . }}
+    {{ quote $key }}: {{ include "fissile.text" $value }}
+    {{- end }}
+  {{- end }}
+spec:
+  jobLabel: app.kubernetes.io/name
+  namespaceSelector:
+    matchNames: [{{ quote $.Release.Namespace }}]
+  selector:
+    matchLabels: {{- include "fissile.selector" "metrics" | nindent 6 }}
+  endpoints:
+    - port: metrics
+      interval: {{ $.Values.prometheus.scrapeSeconds | int }}s
+      # Makes one target of all the controllers, or every total would count once for each.
+      relabelings:
+        - {action: replace, targetLabel: __address__, replacement: "metrics.{{ $.Release.Namespace }}.svc:8080"}
+        - {action: labeldrop, regex: pod}
+{{- end }}
+{{- end }}
 {{- with .Values.prometheus }}
 {{- if .enabled }}
 {{- if .serviceEndpoint }}

@@ -1,7 +1,8 @@
 {{- define "fissile.router.env" -}}
-{{- $url := printf "http://router.%s.svc" .Release.Namespace }}
+{{- $scheme := include "fissile.scheme" (list . "router") }}
+{{- $url := printf "%s://router.%s.svc" $scheme .Release.Namespace }}
 {{- if eq .Values.routerServiceType "NodePort" }}
-{{- $url = printf "http://$(HOST_IP):%d" (int .Values.routerNodePort) }}
+{{- $url = printf "%s://$(HOST_IP):%d" $scheme (.Values.routerPort | default .Values.routerNodePort | int) }}
 {{- end -}}
 - {name: HOST_IP, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
 - {name: FISSILE_PUBLIC_URL, value: {{ .Values.router.publicUrl | default $url | quote }}}
@@ -27,21 +28,26 @@
 {{- end }}
 
 {{- $grace := add .Values.router.notice .Values.router.grace 10 }}
-{{- include "fissile.component" (dict "root" . "name" "router" "grace" $grace "ports" (dict "public" 8888 "internal" 8889 "fan-out" 8890) "env" (include "fissile.router.env" .)) }}
+{{- include "fissile.component" (dict "root" . "name" "router" "tls" "router" "grace" $grace "ports" (dict "public" 8888 "internal" 8889 "fan-out" 8890) "env" (include "fissile.router.env" .)) }}
 ---
 apiVersion: v1
 kind: Service
 metadata:
   name: router
+  {{- with .Values.router.svcAnnotations }}
+  annotations:
+    {{- range $key, $value := . }}
+    {{ quote $key }}: {{ include "fissile.text" $value }}
+    {{- end }}
+  {{- end }}
 spec:
   type: {{ .Values.routerServiceType }}
   selector: {{- include "fissile.selector" "router" | nindent 4 }}
   ports:
-    - name: http
-      port: 80
+    - {{ include "fissile.webPort" (list . "router") | indent 6 | trim }}
       targetPort: public
       {{- if eq .Values.routerServiceType "NodePort" }}
-      nodePort: {{ .Values.routerNodePort }}
+      nodePort: {{ .Values.routerPort | default .Values.routerNodePort }}
       {{- end }}
 ---
 apiVersion: v1

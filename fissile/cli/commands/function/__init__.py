@@ -7,6 +7,8 @@ from fissile.cli.commands.function import (
     editing,
     invocations,
     logs,
+    state,
+    tools,
     versions,
     viewing,
 )
@@ -31,16 +33,16 @@ for _command in (
     viewing.getmeta,
     viewing.describe,
     viewing.pods,
+    tools.tools,
     logs.logs,
     invocations.invocations,
     *versions.COMMANDS,
     dead_letters.group,
+    state.group,
 ):
     group.add(_command)
 group.add_list()
 group.add_delete("hello")
 group.add_wait("hello")
 
-group.lacks("state", "Fissile keeps no state for functions; use a database")
-group.lacks("tools", "Fissile does not offer functions as MCP tools")
 group.lacks("run-local runl", "`fissile up` runs every function on this machine")

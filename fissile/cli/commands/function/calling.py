@@ -5,16 +5,16 @@ import os
 import time
 from contextlib import suppress
 
-from fissile.bus.errors import FissileError, Unavailable
 from fissile.cli import terminal
 from fissile.cli.call import Call
 from fissile.cli.columns import EXECUTION
 from fissile.cli.commands.function.pins import ALIAS, VERSION, version_of, versions_meant
 from fissile.cli.flags import DURATION, HEADER, METHOD, NAME, OUTPUT, SECONDS, SWITCH, Flag, Value
 from fissile.cli.groups import command
-from fissile.cli.output import print_document
+from fissile.cli.output import print_document, timestamp
 from fissile.client.documents import dig, payload_of
 from fissile.client.transport import Answer
+from fissile.model.errors import FissileError, Unavailable
 
 _LONGEST_POLL = 30.0
 _SLACK = 5
@@ -117,7 +117,8 @@ def _failure(name: str, answer: Answer) -> str:
 def result(call: Call) -> None:
     """Print the answer to an async call.
 
-    Its state goes to standard error. A call that failed, or a wait that ran out, exits with 1.
+    Its state goes to standard error. It exits with 1 if the call failed or was cancelled, or the
+    wait ran out.
     """
     deadline = time.monotonic() + (call["timeout"] or float("inf"))
     found = call.client.result(call["id"])
@@ -129,12 +130,16 @@ def result(call: Call) -> None:
     facts = ", ".join(
         f"{key} {found[key]}" for key in ("reason", "status", "attempts") if found.get(key)
     )
+    if found.get("due"):
+        facts = f"due at {timestamp(found['due'])}"
     summary = f"{state} ({facts})" if facts else state
     if not print_document(call["output"], found):
-        if state != "failed":
+        if state not in ("failed", "cancelled"):
             call.note(f"State: {summary}")
         terminal.emit([payload_of(found)])
     if state == "failed":
         raise FissileError(f"the call {summary}; see `fissile fn dlq show --id {call['id']}`")
+    if state == "cancelled":
+        raise FissileError("the call was cancelled, and never ran")
     if state == "pending" and call["wait"]:
         raise FissileError(f"the call is still pending after {call['timeout']:g}s")

@@ -2,15 +2,15 @@
 
 from dataclasses import replace
 
-from fissile.bus.errors import Invalid
 from fissile.cli import terminal
 from fissile.cli.call import Call
 from fissile.cli.columns import EXECUTION
 from fissile.cli.commands.function.settings import SETTINGS, settings_patch
-from fissile.cli.flags import COUNT, NAME, Flag, Value, for_update, one_of, whole_number
+from fissile.cli.flags import COUNT, NAME, NO_CHECK, Flag, Value, for_update, one_of, whole_number
 from fissile.cli.groups import command
 from fissile.cli.resources import SPEC, manifest, need_changes, writes_spec
 from fissile.client.documents import Json, dig, put
+from fissile.model.errors import Invalid
 
 _ALSO_TAKEN = (
     "fntimeout idletimeout specializationtimeout requestsperpod minscale maxscale targetcpu "
@@ -72,6 +72,7 @@ def run_container(call: Call) -> None:
     "update-container updatec",
     NAME,
     *for_update(_SETTINGS),
+    NO_CHECK,
     _EXECUTOR,
     example="fn update-container --name web --image nginx:alpine",
 )

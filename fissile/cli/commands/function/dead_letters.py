@@ -1,8 +1,8 @@
 """`fissile fn dlq`"""
 
+from contextlib import suppress
 from typing import Literal
 
-from fissile.bus.errors import Invalid, NotFound
 from fissile.cli import terminal
 from fissile.cli.call import Call
 from fissile.cli.flags import (
@@ -16,9 +16,20 @@ from fissile.cli.flags import (
     one_of,
 )
 from fissile.cli.groups import Group
-from fissile.cli.output import Columns, print_details, print_document, print_table, timestamp
+from fissile.cli.output import (
+    Columns,
+    age,
+    is_for_a_person,
+    print_details,
+    print_document,
+    print_list,
+    timestamp,
+)
 from fissile.client.documents import Json, payload_of
+from fissile.client.telemetry import Telemetry
+from fissile.model.errors import FissileError, Invalid, NotFound
 
+_TABLE_ROWS = 100
 group = Group("dlq", "Events that were given up on.", example="fn dlq redrive --function shout")
 
 _ID = Value("ID")
@@ -47,6 +58,26 @@ _COLUMNS: Columns = {
 _WIDE: Columns = {name.upper(): name for name in ("kind", "trigger", "status", "message")}
 
 
+def _failure(letter: Json) -> str:
+    """Where the message has only the status, the answer may say more."""
+    message, answer = str(letter["message"]), str(letter["answer"]).strip()
+    if not message.startswith("the function answered"):
+        return message
+    if answer.startswith("Traceback"):
+        return answer.rpartition("\n")[2]
+    return message if "\n" in answer or answer in message else f"{letter['status']}: {answer}"
+
+
+def _last_log(call: Call, letter: Json) -> list[str]:
+    """An async call's answer has no traceback, since it goes to the caller. Its log has."""
+    with suppress(FissileError):
+        trace = Telemetry(call.client.transport).trace(letter["id"], letter["namespace"])
+        steps = (step for step in trace["invocations"] if step["id"] == letter["id"])
+        logs = [it["logs"] for step in steps for it in step["attempts"] if it["logs"]]
+        return [line["text"] for line in logs[-1]] if logs else []
+    return []
+
+
 def _filters(call: Call) -> Json:
     return {key: call[key] for key in ("id", "function", "trigger", "kind") if call[key]}
 
@@ -60,7 +91,11 @@ def _selection(call: Call) -> Json:
 @group.action(
     "list ls",
     *_SELECTION,
-    Flag("--limit", "The most to list: 100 in a table, and all in JSON or YAML. 0 is all.", COUNT),
+    Flag(
+        "--limit",
+        f"The most to list: {_TABLE_ROWS} in a table, and all in JSON or YAML. 0 is all.",
+        COUNT,
+    ),
     OUTPUT,
     example="fn dlq list --function shout -o json",
 )
@@ -68,11 +103,17 @@ def list_all(call: Call) -> None:
     """List dead letters, oldest first."""
     limit = call["limit"]
     if limit is None:
-        limit = 0 if call["all"] or call["output"] in ("json", "yaml") else 100
+        limit = 0 if call["all"] or call["output"] in ("json", "yaml") else _TABLE_ROWS
     letters = call.client.dead_letters(_selection(call), limit and limit + 1)
     shown = letters[:limit] if limit else letters
     if not print_document(call["output"], shown):
-        print_table({**_COLUMNS, **(_WIDE if call["output"] == "wide" else {})}, shown)
+        columns = {**_COLUMNS, **(_WIDE if call["output"] == "wide" else {})}
+        if is_for_a_person(call["output"]):
+            del columns["ATTEMPTS"], columns["DIED"]
+            columns |= {"AGE": lambda letter: age(letter["died"]), "FAILURE": _failure}
+            if not call["all-namespaces"]:
+                del columns["NAMESPACE"]
+        print_list(call["output"], columns, shown)
     if len(shown) < len(letters):
         call.note(f"These are the first {limit}; --limit 0 lists all.")
 
@@ -90,12 +131,20 @@ def show(call: Call) -> None:
     if print_document(call["output"], letter):
         return
     if call["output"] != "raw":
-        keys = ("namespace", "function", "kind", "trigger", "topic", "sequence", "key", "request")
+        call.note(f"For its attempts and their logs: fissile trace {letter['id']}")
+        keys = ("namespace", "function", "kind", "trigger", "topic", "sequence", "key")
         keys += ("reason", "message", "attempts", "status", "redrives")  # type: ignore[assignment]
         facts = {key.title(): letter.get(key) or None for key in keys}
         print_details({"ID": letter["id"], **facts, "Died": timestamp(letter["died"])})
+        if letter.get("request"):
+            terminal.say("\nRequest:")
+            for line in letter["request"].rstrip().split("\r\n"):
+                terminal.say(terminal.one_line(line))
         if letter.get("answer"):
             terminal.say(f"\nLast answer:\n{letter['answer'].rstrip()}")
+        is_untold = letter["kind"] == "async" and letter["status"] >= 500
+        if is_untold and is_for_a_person(call["output"]) and (log := _last_log(call, letter)):
+            terminal.say("\nLast log:\n" + "\n".join(log))
         if letter.get("headers"):
             terminal.say("\nHeaders:")
             print_details(letter["headers"])

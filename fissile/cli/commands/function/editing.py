@@ -1,26 +1,45 @@
 """`fn create` and `fn update`. Each makes all of its changes in one request, or none of them."""
 
-from fissile.bus.errors import Invalid, NotFound
 from fissile.cli import terminal
+from fissile.cli.builds import wait_for_builds
 from fissile.cli.call import Call
 from fissile.cli.code import CODE, CODE_KEYS, code_patch, has_code, need_code
 from fissile.cli.columns import EXECUTION
+from fissile.cli.commands.function.files import FILES, add_files
 from fissile.cli.commands.function.settings import SETTINGS, settings_patch
-from fissile.cli.flags import METHOD, NAME, OBJECT_NAME, SWITCH, URL_PATH, Flag, for_update
+from fissile.cli.flags import (
+    METHOD_LIST,
+    NAME,
+    NO_CHECK,
+    OBJECT_NAME,
+    SWITCH,
+    URL_PATH,
+    Flag,
+    for_update,
+)
 from fissile.cli.groups import command
 from fissile.cli.packages import PackageChanges, check_not_shared, package_name
 from fissile.cli.resources import SPEC, manifest, need_changes, new_uuid, writes_spec
 from fissile.client.documents import Json, dig, put
+from fissile.model.errors import Invalid, NotFound
+from fissile.model.resources.methods import expand_methods
 
 _ORIGIN = (
     Flag("--env", "The environment that it runs in.", OBJECT_NAME),
     Flag("--pkgname --pkg", "A package that exists, in place of code.", OBJECT_NAME),
     *CODE,
+    *FILES,
 )
 _ROUTE = (
     Flag("--url", "Also create a route with this path.", URL_PATH),
     Flag("--prefix", "Also create a route for every path under this one.", URL_PATH),
-    Flag("--method", "A method of that route.", METHOD, default=("GET",), repeat=True),
+    Flag(
+        "--method",
+        "That route's methods, as GET,POST or ANY.",
+        METHOD_LIST,
+        default=("GET",),
+        repeat=True,
+    ),
 )
 
 
@@ -30,6 +49,8 @@ _ROUTE = (
     *_ORIGIN,
     *_ROUTE,
     *SETTINGS,
+    Flag("--wait", "Wait for a source's build, and fail if it fails.", SWITCH),
+    NO_CHECK,
     *SPEC,
     example="fn create --name hello --env python --code hello.py --url /hello",
 )
@@ -44,6 +65,7 @@ def create(call: Call) -> None:
         else:
             need_code(call)
             _add_package(call, changes, patch, call["env"])
+        add_files(call, changes, patch)
         changes.add(manifest("Function", name, patch), "create")
         if route:
             changes.add(route, "create")
@@ -53,6 +75,8 @@ def create(call: Call) -> None:
     if route:
         path = call["prefix"] or call["url"]
         terminal.say(f"route created: {','.join(route['spec']['methods'])} {path} -> {name}")
+    if call["wait"]:
+        _wait_for_build(call)
 
 
 @command(
@@ -60,13 +84,16 @@ def create(call: Call) -> None:
     NAME,
     *_ORIGIN,
     *for_update(SETTINGS),
+    Flag("--wait", "Wait for a source's build, and fail if it fails or does not load.", SWITCH),
+    NO_CHECK,
     Flag("--force -f", "Change its package although other functions use it.", SWITCH),
     example="fn update --name hello --code hello.py",
 )
 def update(call: Call) -> None:
     """Change what the flags name, and nothing else.
 
-    New code goes into the function's package. The next call runs it.
+    New code goes into the function's package. The next call runs it, or for a source the first
+    call after its build. If it cannot load, the command fails and the old code keeps serving.
     """
     name = call["name"]
     current = call.client.get("Function", name)
@@ -81,10 +108,21 @@ def update(call: Call) -> None:
             _change_own_source(call, changes, patch, current)
         elif call.given("env", *CODE_KEYS):
             _change_package(call, changes, patch, current)
+        add_files(call, changes, patch, current)
         need_changes(patch, changes.items)
         changes.add({"kind": "Function", **_named(patch, name)}, "patch")
         changes.finish()
     terminal.say(f"Function '{name}' updated")
+    # A single file is built too, if it lists dependencies.
+    if call["wait"] or call.given("code"):
+        _wait_for_build(call)
+    elif call.given("sourcearchive", "git"):
+        call.note("The new code serves once it has built and loaded; --wait tells whether it does.")
+
+
+def _wait_for_build(call: Call) -> None:
+    package = dig(call.client.get("Function", call["name"]), "spec.package.packageref.name")
+    wait_for_builds(call, [(call.namespace, package)] if package else [], written=())
 
 
 def _named(patch: Json, name: str) -> Json:
@@ -154,7 +192,7 @@ def _route(call: Call) -> Json | None:
         "functionref": {"type": "name", "name": call["name"]},
         "relativeurl": call["url"] or None,
         "prefix": call["prefix"] or None,
-        "methods": list(dict.fromkeys(call["method"])),
+        "methods": expand_methods(call["method"]),
     }
     name = call["name"] if writes_spec(call) else new_uuid()
     return manifest("HTTPTrigger", name, {"spec": spec})

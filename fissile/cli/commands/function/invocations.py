@@ -3,7 +3,7 @@
 from fissile.cli.call import Call
 from fissile.cli.flags import ALL_NAMESPACES, OBJECT_NAME, OUTPUT, POSITIVE, SWITCH, Flag, Value
 from fissile.cli.groups import command
-from fissile.cli.output import Columns, print_document, print_table
+from fissile.cli.output import Columns, print_document, print_list
 from fissile.cli.timing import duration, instant
 from fissile.client.documents import Json
 from fissile.client.telemetry import Telemetry
@@ -16,6 +16,8 @@ def _source(record: Json) -> str:
 
 
 def _outcome(record: Json) -> str:
+    if record["verdict"] == "Superseded":
+        return "superseded"
     if record["verdict"]:
         return f"dead-lettered: {record['verdict']}"
     return f"{record['status']} {record['reason']}".strip()
@@ -43,7 +45,7 @@ _WIDE: Columns = {
     Flag("--name", "Only this function's.", OBJECT_NAME, positional=True),
     Flag("--trigger", "Only this route's or trigger's.", OBJECT_NAME),
     Flag("--failed", "Only failures.", SWITCH),
-    Flag("--since", "Only those this young, as in 10m, or from an RFC 3339 time.", Value("WHEN")),
+    Flag("--since", "Only those this recent, as in 10m, or from an RFC 3339 time.", Value("WHEN")),
     Flag("--limit", "The most to list.", POSITIVE, default=20),
     ALL_NAMESPACES,
     OUTPUT,
@@ -62,4 +64,4 @@ def invocations(call: Call) -> None:
     if not print_document(call["output"], found):
         namespace = {"NAMESPACE": "namespace"} if call["all-namespaces"] else {}
         wide = _WIDE if call["output"] == "wide" else {}
-        print_table({**namespace, **_COLUMNS, **wide}, found)
+        print_list(call["output"], {**namespace, **_COLUMNS, **wide}, found)

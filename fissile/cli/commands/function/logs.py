@@ -2,7 +2,6 @@
 
 import json
 
-from fissile.bus.errors import Invalid, NotFound
 from fissile.cli import terminal
 from fissile.cli.call import Call
 from fissile.cli.commands.function.pins import ALIAS, VERSION, versions_meant
@@ -11,6 +10,7 @@ from fissile.cli.groups import command
 from fissile.cli.short_versions import spelled_out
 from fissile.client.documents import Json
 from fissile.client.logs import read_logs
+from fissile.model.errors import Invalid, NotFound
 
 _FEW = 20
 _MANY = 1000
@@ -32,8 +32,8 @@ def _store(text: str) -> str:
 @command(
     "logs log",
     NAME,
-    Flag("--follow -f", "Go on with new lines as they are printed.", SWITCH),
-    Flag("--since", "Only lines this young, as in 10m, or from an RFC 3339 time.", Value("WHEN")),
+    Flag("--follow -f", "Keep printing new lines.", SWITCH),
+    Flag("--since", "Only lines this recent, as in 10m, or from an RFC 3339 time.", Value("WHEN")),
     Flag("--request-id", "Only the lines of this request or invocation.", Value("ID")),
     Flag("--trace-id", "Only the lines of calls in this W3C trace.", Value("ID")),
     Flag("--grep", "Only lines that hold this text."),
@@ -55,7 +55,7 @@ def _store(text: str) -> str:
     example="fn logs --name hello --follow",
 )
 def logs(call: Call) -> None:
-    """Print what a function has printed, on all its instances, living or gone."""
+    """Print what a function has printed, on all its instances, past or present."""
     if call["reverse"] and call["follow"]:
         raise Invalid("--reverse cannot go with --follow; leave one out")
     count = _count(call)

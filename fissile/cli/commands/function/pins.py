@@ -2,11 +2,11 @@
 
 from contextlib import suppress
 
-from fissile.bus.errors import Invalid, NotFound
 from fissile.cli.call import Call
 from fissile.cli.flags import OBJECT_NAME, Flag
 from fissile.cli.short_versions import spelled_out
 from fissile.client.documents import Json, dig
+from fissile.model.errors import Invalid, NotFound
 
 VERSION = Flag("--version", "This version of it, by name or number.", OBJECT_NAME)
 ALIAS = Flag("--alias", "What this alias of it leads to.", OBJECT_NAME)

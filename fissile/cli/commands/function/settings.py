@@ -1,20 +1,17 @@
 """The flags that set a function's own fields."""
 
-import json
 from collections.abc import Iterable
-from pathlib import Path
-from typing import Any
+from typing import get_args
 
-from fissile.bus.errors import Invalid
 from fissile.cli.call import Call
 from fissile.cli.columns import EXECUTION
+from fissile.cli.commands.function.tools import TOOL
 from fissile.cli.flags import (
     COUNT,
     DURATION,
     EDIT,
     META,
     OPTIONAL_NAME,
-    PATH,
     POSITIVE,
     SWITCH,
     TOPIC,
@@ -24,8 +21,12 @@ from fissile.cli.flags import (
     one_of,
     whole_number,
 )
+from fissile.cli.flow import RATE, limit_flag, per_key_flags
 from fissile.cli.limits import LIMITS, add_limits
 from fissile.client.documents import Json, dig, put
+from fissile.model import defaults
+from fissile.model.errors import Invalid
+from fissile.model.resources.languages import EntrypointType
 
 
 def _references(names: Iterable[str]) -> list[Json]:
@@ -49,18 +50,17 @@ def _windows(texts: Iterable[str]) -> list[Json]:
     return [window | {"target": COUNT.parse(window.get("target") or "")} for window in windows]
 
 
-def _schema(path: str) -> Any:
-    try:
-        return json.loads(Path(path).read_bytes())
-    except ValueError as error:
-        raise Invalid(f"{path} is not JSON: {error}") from None
-
-
 _RUNNING = (
     Flag(
         "--entrypoint --entry",
-        "The handler, as MODULE.FUNCTION.",
+        "The handler or the app, as MODULE.NAME.",
         field="spec.package.functionName",
+    ),
+    Flag(
+        "--entrypoint-type",
+        "How to call the entry point, where the runtime cannot tell.",
+        one_of(*get_args(EntrypointType)),
+        "spec.package.entrypointType",
     ),
     Flag(
         "--executortype",
@@ -101,12 +101,14 @@ _RUNNING = (
         default=1,
     ),
     Flag("--onceonly --yolo", "End an instance after one call.", SWITCH, "spec.onceOnly"),
-    Flag("--retainpods", "Instances that stay although idle.", COUNT, "spec.retainPods"),
-    Flag("--minscale", "Fewest instances, on newdeploy: 1 unless given.", COUNT),
+    Flag("--retainpods", "Idle instances to keep.", COUNT, "spec.retainPods"),
+    Flag(
+        "--minscale", f"Fewest instances, on newdeploy: {defaults.MIN_SCALE} unless given.", COUNT
+    ),
     Flag("--maxscale", "Most instances, on newdeploy: --minscale unless given.", POSITIVE),
     Flag(
         "--targetcpu",
-        "The processor load to scale at, in percent, on newdeploy.",
+        "The CPU use to scale at, in percent, on newdeploy.",
         whole_number(1, 100),
         f"{EXECUTION}.TargetCPUPercent",
     ),
@@ -115,7 +117,7 @@ _RUNNING = (
 _STREAMING = (
     Flag(
         "--streaming",
-        "Limit a call's silences instead of its length. The next three imply it.",
+        "Limit a call's idle time instead of its duration. The next three imply it.",
         SWITCH,
         "spec.streaming",
         convert=lambda on: {},
@@ -128,7 +130,7 @@ _STREAMING = (
     ),
     Flag(
         "--streamingidletimeout",
-        "Seconds that a stream may be silent: 60 unless given.",
+        f"Seconds that a stream may be silent: {defaults.STREAM_IDLE_TIMEOUT} unless given.",
         COUNT,
         "spec.streaming.idleTimeoutSeconds",
     ),
@@ -143,7 +145,7 @@ _READING = (
     *(
         Flag(
             f"--{kind}",
-            f"A {kind} to read as files. Together they replace the list.",
+            f"A {kind} to read as files. Replaces the whole list.",
             OPTIONAL_NAME,
             f"spec.{kind}s",
             convert=_references,
@@ -155,7 +157,7 @@ _READING = (
     *(
         Flag(
             f"--env-from-{kind}",
-            f"A {kind} whose keys become variables. Together they replace the list.",
+            f"A {kind} whose keys become variables. Replaces the whole list.",
             OPTIONAL_NAME,
             repeat=True,
         )
@@ -163,9 +165,26 @@ _READING = (
     ),
     Flag(
         "--publishes",
-        "A topic or pattern that it may publish to. Together they replace the list.",
+        "A topic or pattern that it may publish to. Replaces the whole list.",
         TOPIC,
         "spec.publishes",
+        convert=_topics,
+        repeat=True,
+    ),
+    Flag(
+        "--calls",
+        "A function that it may call or submit, or * for any. Replaces the whole list.",
+        Value("NAME"),
+        "spec.calls",
+        convert=_topics,
+        repeat=True,
+    ),
+    Flag(
+        "--workflows",
+        "A workflow whose runs it may start, signal and cancel, or * for any. "
+        "Replaces the whole list.",
+        Value("NAME"),
+        "spec.workflows",
         convert=_topics,
         repeat=True,
     ),
@@ -173,20 +192,35 @@ _READING = (
 _ASYNC = (
     Flag(
         "--async-retry-max-attempts",
-        "Attempts for an async call: 3 unless given.",
+        f"Attempts for an async call: {defaults.ATTEMPTS} unless given.",
         POSITIVE,
         "spec.invocation.retry.maxAttempts",
     ),
     Flag(
         "--async-max-age",
-        "When an async call is given up: 6h unless given.",
+        f"When an async call is given up: {defaults.ASYNC_MAX_AGE} unless given.",
         DURATION,
         "spec.invocation.maxAge",
+    ),
+    Flag(
+        "--async-rate",
+        "The rate limit for async calls, such as 10/s. 0 is no limit.",
+        RATE,
+        "spec.invocation.rate",
+    ),
+    limit_flag("--async-concurrency", "Most async calls at once.", "spec.invocation.concurrency"),
+    *per_key_flags("--async-", "spec.invocation"),
+    Flag(
+        "--max-depth",
+        "How long a chain of events may be when it reaches this function. 0 is the usual 32.",
+        COUNT,
+        "spec.maxDepth",
+        convert=lambda most: most or None,
     ),
     *(
         Flag(
             f"--async-on-{outcome}{suffix}",
-            f"The {receiver} that hears of an async call's {outcome}.",
+            f"The {receiver} to notify of an async call's {outcome}.",
             value,
             f"spec.invocation.on{outcome.title()}",
             convert=convert,
@@ -198,6 +232,51 @@ _ASYNC = (
         )
     ),
 )
+_STATE = (
+    Flag(
+        "--state",
+        "Give it a keyspace for its state. The next six imply it.",
+        SWITCH,
+        "spec.state",
+        convert=lambda on: {},
+    ),
+    Flag(
+        "--state-keyspace",
+        "The keyspace, which functions may share: its own name unless given.",
+        Value("NAME"),
+        "spec.state.keyspace",
+    ),
+    Flag(
+        "--state-max-keys",
+        f"Most keys: {defaults.STATE_KEYS} unless given.",
+        COUNT,
+        "spec.state.maxKeys",
+    ),
+    Flag(
+        "--state-max-value-bytes",
+        f"The largest value: {defaults.STATE_VALUE_BYTES} unless given.",
+        COUNT,
+        "spec.state.maxValueBytes",
+    ),
+    Flag(
+        "--state-ttl",
+        "When a key expires after a write: never unless given.",
+        DURATION,
+        "spec.state.defaultTTL",
+    ),
+    Flag(
+        "--state-sticky-source",
+        "Where a call has its key for sticky routing.",
+        one_of("header", "queryparam"),
+        "spec.state.sticky.source",
+    ),
+    Flag(
+        "--state-sticky-name",
+        "That header's or query parameter's name.",
+        Value("NAME"),
+        "spec.state.sticky.name",
+    ),
+)
 _RELEASING = (
     Flag(
         "--versioning",
@@ -207,7 +286,7 @@ _RELEASING = (
     ),
     Flag(
         "--retain-versions",
-        "How many versions stay: 10 unless given.",
+        f"How many versions stay: {defaults.RETAINED_VERSIONS} unless given.",
         POSITIVE,
         "spec.versioning.retain",
     ),
@@ -219,18 +298,13 @@ _RELEASING = (
     ),
     Flag(
         "--provisioned-schedule",
-        "Another number at times, as 'name=day;start=0 8 * * *;duration=9h;target=4'.",
+        "Another target on a schedule, as 'name=day;start=0 8 * * *;duration=9h;target=4'.",
         Value("WINDOW"),
         "spec.provisionedConcurrency.windows",
         convert=_windows,
         repeat=True,
     ),
 )
-
-
-def _stored(name: str, field: str, value: Value = Value("TEXT"), **more: Any) -> Flag:  # noqa: B008
-    """A flag of Fission's that only sets a field. The server warns if it does not honour it."""
-    return Flag(name, "", value, f"spec.{field}", hidden=True, **more)
 
 
 # `--flag=false`, "off" or 0 on these removes the section, whatever else is given.
@@ -241,23 +315,8 @@ _SECTIONS = {
     "state": "state",
     "expose-as-mcp": "tool",
 }
-_STORED = (
-    *(
-        _stored(f"--{key}", _SECTIONS[key], SWITCH, convert=lambda on: {})
-        for key in ("state", "expose-as-mcp")
-    ),
-    _stored("--state-keyspace", "state.keyspace"),
-    _stored("--state-max-keys", "state.maxKeys", COUNT),
-    _stored("--state-max-value-bytes", "state.maxValueBytes", COUNT),
-    _stored("--state-ttl", "state.defaultTTL", DURATION),
-    _stored("--state-sticky-source", "state.sticky.source"),
-    _stored("--state-sticky-name", "state.sticky.name"),
-    _stored("--tool-description", "tool.description"),
-    _stored("--tool-input-schema", "tool.inputSchema", PATH, convert=_schema),
-    _stored("--tool-name", "tool.toolName"),
-)
 
-SETTINGS = (*_RUNNING, *_STREAMING, *_READING, *_ASYNC, *_RELEASING, *_STORED, *META)
+SETTINGS = (*_RUNNING, *_STREAMING, *_READING, *_ASYNC, *_STATE, *_RELEASING, *TOOL, *META)
 
 
 def settings_patch(call: Call, current: Json | None = None) -> Json:
@@ -287,14 +346,15 @@ def _add_scale(call: Call, patch: Json, current: Json | None) -> None:
                 "to set target CPU or min/max scale for function, "
                 'please specify "--executortype newdeploy"'
             )
-        for flag in call.given(*(flag.key for flag in LIMITS)):
+        # Only the server knows whether --maxmemory holds: it does on one machine.
+        for flag in call.given("mincpu", "maxcpu", "minmemory"):
             call.warn(f"{flag} has no effect on poolmgr; set it on the environment")
         return
     if call.given("concurrency"):
         call.warn(f"--concurrency has no effect on {executor}; use --maxscale")
     least, most = call["minscale"], call["maxscale"]
     if was.get("ExecutorType") != executor:
-        least = 1 if least is None else least
+        least = defaults.MIN_SCALE if least is None else least
         most = most or max(least, 1)
     for field, value in (("MinScale", least), ("MaxScale", most)):
         if value is not None:

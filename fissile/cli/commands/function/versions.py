@@ -3,17 +3,18 @@
 import time
 from dataclasses import replace
 
-from fissile.bus.errors import FissileError
 from fissile.cli import terminal
 from fissile.cli.call import Call
 from fissile.cli.commands.function.pins import alias_of
 from fissile.cli.flags import NAME, OBJECT_NAME, OUTPUT, POSITIVE, SECONDS, SWITCH, Flag, one_of
 from fissile.cli.groups import command
-from fissile.cli.output import Columns, age, print_document, print_table, timestamp
+from fissile.cli.output import Columns, age, print_document, print_list, timestamp
 from fissile.cli.resources import POLL_INTERVAL
 from fissile.cli.short_versions import spelled_out
 from fissile.client.documents import dig
 from fissile.client.releases import Releases
+from fissile.model import defaults
+from fissile.model.errors import FissileError
 
 _OUTPUT = replace(OUTPUT, value=one_of("json", "yaml", "wide", "name"))
 _SHORT_DIGEST = len("sha256:") + 12
@@ -79,7 +80,7 @@ def versions(call: Call) -> None:
         whole = {it["metadata"]["name"]: it for it in call.client.all("FunctionVersion")}
         print_document(call["output"], [whole[it["name"]] for it in found if it["name"] in whole])
     else:
-        print_table(_WIDE if call["output"] else _COLUMNS, found)
+        print_list(call["output"], _WIDE if call["output"] else _COLUMNS, found)
 
 
 @command(
@@ -107,7 +108,11 @@ def rollback(call: Call) -> None:
 @command(
     "gc-versions",
     NAME,
-    Flag("--keep", "How many of the newest stay: --retain-versions, or 10.", POSITIVE),
+    Flag(
+        "--keep",
+        f"How many of the newest stay: --retain-versions, or {defaults.RETAINED_VERSIONS}.",
+        POSITIVE,
+    ),
     example="fn gc-versions --name hello --keep 3",
 )
 def gc_versions(call: Call) -> None:

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 
-from fissile.bus.errors import NotFound
 from fissile.cli import terminal
 from fissile.cli.call import Call
 from fissile.cli.columns import (
@@ -25,8 +24,11 @@ from fissile.cli.output import (
     print_table,
     timestamp,
 )
+from fissile.cli.resources import warn_if_behind
 from fissile.client.documents import Json, dig
 from fissile.client.releases import Releases
+from fissile.model.errors import NotFound
+from fissile.model.kinds import KIND_TABLE
 
 _PODS: Columns = {
     **PODS,
@@ -48,6 +50,7 @@ def get(call: Call) -> None:
         package = dig(function, "spec.package.packageref.name")
         if package is None:
             raise NotFound(f"function '{call['name']}' has no package")
+        warn_if_behind(call, function)
         terminal.emit(call.client.code(package, "deployment"))
 
 
@@ -106,19 +109,23 @@ def describe(call: Call) -> None:
             "ConfigMaps": names_in("spec.configmaps")(function),
             "Variables": names_in("spec.env")(function),
             "Publishes": ",".join(dig(function, "spec.publishes", ())),
+            "Calls": ",".join(dig(function, "spec.calls", ())),
             "Revision": dig(function, "status.revision"),
             "Instances": dig(function, "status.instances", 0),
         }
     )
     triggers = [
         trigger
-        for kind in ("HTTPTrigger", "MessageQueueTrigger", "TimeTrigger", "KubernetesWatchTrigger")
+        for kind in (
+            "HTTPTrigger",
+            *(kind for kind, info in reversed(KIND_TABLE.items()) if info.lanes),
+        )
         for trigger in call.client.all(kind)
         if call["name"] in functions_of(trigger)
     ]
     if triggers:
         terminal.say("\nTRIGGERS:")
-        print_table({"KIND": "kind", "NAME": "metadata.name", "ON": _occasion}, triggers)
+        print_table({"KIND": "kind", "NAME": "metadata.name", "ON": _trigger_source}, triggers)
     aliases = call.client.all("FunctionAlias")
     if aliases := [one for one in aliases if one["spec"]["functionName"] == call["name"]]:
         terminal.say("\nALIASES:")
@@ -156,7 +163,7 @@ def _print_pods(pods: list[Json]) -> None:
         print_table({**_PODS, **pod_column(pods)}, pods)
 
 
-def _occasion(trigger: Json) -> str:
+def _trigger_source(trigger: Json) -> str:
     spec = trigger["spec"]
     path = spec.get("prefix") or spec.get("relativeurl")
     named = spec.get("topic") or spec.get("cron") or spec.get("type")

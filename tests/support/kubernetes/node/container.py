@@ -8,12 +8,15 @@ from datetime import UTC, datetime
 
 import aiohttp
 
+from fissile.model.resources.pods import memory_limit
 from tests.support.kubernetes.node import images
 from tests.support.kubernetes.node.inputs import NotThere
 from tests.support.kubernetes.node.sandbox import Sandbox
 
 # A kubelet asks once a period. Asking sooner while a container starts spares the tests the wait.
 _EAGER = 0.1
+# A kubelet lists its containers once a second, so a caller sees one die before the API server does.
+_RELIST = 1
 
 
 def now():
@@ -43,7 +46,7 @@ class Container:
 
     async def stop(self):
         """Asks it to end. The pod kills it when its time is up."""
-        if not (sandbox := self._sandbox):
+        if not ((sandbox := self._sandbox) and sandbox.running):
             return
         hook = self.spec.get("lifecycle", {}).get("preStop", {})
         if "sleep" in hook:
@@ -61,20 +64,40 @@ class Container:
 
     async def _run_once(self):
         sandbox = await self._prepare()
+        if message := sandbox.start_error():
+            ended = {"exitCode": 128, "reason": "StartError", "message": message}
+            self._report(state={"terminated": ended})
+            await asyncio.sleep(_RELIST)
+            return ended["exitCode"]
         async with self._pod.starting:
             await sandbox.start(self._pod.log(self.spec["name"], self.status["restartCount"]))
             self._sandbox = sandbox
         started = now()
         self._report(state={"running": {"startedAt": started}})
         probing = asyncio.create_task(self._probe())
+        limiting = asyncio.create_task(self._limit_memory(sandbox))
         try:
             code = await sandbox.wait()
         finally:
+            killed = limiting.done() and limiting.result()
             probing.cancel()
+            limiting.cancel()
         ended = {"exitCode": code, "reason": "Error" if code else "Completed"}
         ended |= {"startedAt": started, "finishedAt": now()}
+        if killed:
+            ended["reason"] = "OOMKilled"
+            await asyncio.sleep(_RELIST)
         self._report(state={"terminated": ended}, ready=False, started=False)
         return code
+
+    async def _limit_memory(self, sandbox):
+        """Whether it has killed the container for passing its limit."""
+        if not (limit := memory_limit(self.spec.get("resources"))):
+            return False
+        while sandbox.memory() <= limit:  # noqa: ASYNC110
+            await asyncio.sleep(_EAGER)
+        sandbox.signal(signal.SIGKILL)
+        return True
 
     async def _prepare(self):
         name = self.spec["image"]

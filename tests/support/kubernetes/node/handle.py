@@ -5,8 +5,11 @@ import json
 import os
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import asdict
+from pathlib import Path
+
+import psutil
 
 from tests.support.kubernetes import programs
 from tests.support.kubernetes.node import ADDRESS, NAME, images, namespaces
@@ -31,6 +34,8 @@ class Node:
         # An image holds compiled files, and a pod cannot write them.
         for package in (images.ROOT / "fissile").iterdir():
             compileall.compile_dir(package.resolve(), quiet=2)
+        # The last node's namespaces take no new objects, and their names are not free yet.
+        eventually(lambda: not self._namespaces("status.phase=Terminating"), timeout=120)
         with ExitStack() as stack:
             outer = namespaces.present_network()
             stack.callback(os.close, outer)
@@ -63,6 +68,18 @@ class Node:
         texts = {path.stem: path.read_text(errors="replace")[-tail:] for path in paths}
         return "".join(f"--- {name}\n{text}\n" for name, text in texts.items() if text)
 
+    def volume(self, namespace, claim):
+        """A claim's folder, as pods see it."""
+        uid = self._plane.get(f"--namespace={namespace}", f"pvc/{claim}")["metadata"]["uid"]
+        return Path(f"/proc/{self._process.pid}/root{self.folder}/volumes/{uid}")
+
+    def freeze(self, pod):
+        """Stops the programs in a pod, as SIGSTOP does."""
+        for process in psutil.Process(self._process.pid).children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                if process.environ().get("HOSTNAME") == pod and process.name() != "bwrap":
+                    process.suspend()
+
     def _start(self, outer):
         plane = self._plane
         given = {"folder": self.folder, "port": plane.port, "token": plane.token}
@@ -85,8 +102,9 @@ class Node:
         assert self._process.poll() is None, self.logs("node")
         return (self.folder / "ready").exists()
 
-    def _namespaces(self):
-        return set(self._plane.kubectl("get", "namespaces", "--output", "name").split())
+    def _namespaces(self, fields=""):
+        listing = ("get", "namespaces", "--output=name", f"--field-selector={fields}")
+        return set(self._plane.kubectl(*listing).split())
 
     def _clean_up(self, earlier):
         """So that the next node does not inherit this one's workloads."""

@@ -1,10 +1,12 @@
 """A container's variables and a pod's volumes."""
 
 import base64
+import json
 import os
 import re
 from pathlib import Path
 
+from tests.support.kubernetes import programs
 from tests.support.kubernetes.node.api import Refused
 
 
@@ -61,6 +63,11 @@ class Inputs:
         folder = Path(bound["spec"]["hostPath"]["path"])
         # Like a new disk, it belongs to root unless the pod names a group.
         folder.mkdir(parents=True, exist_ok=True)  # noqa: ASYNC240
+        # A claim in mebibytes can fill up. The mount ends with the node's namespaces.
+        size = bound["spec"]["capacity"]["storage"]
+        if size.endswith("Mi") and not folder.is_mount():  # noqa: ASYNC240
+            options = f"size={size[:-1]},mode=755"
+            programs.run(["mount", "-t", "tmpfs", "-o", options, "none", folder], check=True)
         if group := self._pod["spec"].get("securityContext", {}).get("fsGroup"):
             os.chown(folder, 0, group)
             folder.chmod(0o2775)  # noqa: ASYNC240
@@ -99,7 +106,11 @@ class Inputs:
         path, _, key = reference["fieldPath"].partition("['")
         part, name = path.split(".")
         value = self._pod[part].get(name, {})
-        return value.get(key.removesuffix("']"), "") if key else value
+        if key:
+            return value.get(key.removesuffix("']"), "")
+        if isinstance(value, dict):
+            return "\n".join(f"{at}={json.dumps(value[at])}" for at in sorted(value))
+        return value
 
     async def _data(self, plural, reference):
         try:

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+from pathlib import Path
 
 _NETWORK = 0x40000000
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -17,6 +18,13 @@ def enter_new_network():
 
 def enter_network(descriptor):
     _check(_libc.setns(descriptor, _NETWORK))
+
+
+def enter_network_of(pid):
+    theirs = Path(f"/proc/{pid}/ns/net")
+    if not theirs.samefile("/proc/thread-self/ns/net"):
+        with theirs.open() as network:
+            enter_network(network.fileno())
 
 
 def _check(result):

@@ -11,6 +11,7 @@ from tests.support.kubernetes.node.container import Container, now
 from tests.support.kubernetes.node.inputs import Inputs, NotThere
 from tests.support.kubernetes.node.logs import RotatingLog, capture
 from tests.support.kubernetes.node.network import pod_network
+from tests.support.kubernetes.node.sandbox import shared_process_ids
 from tests.support.kubernetes.node.services import DNS_ADDRESS, DOMAIN
 
 
@@ -45,11 +46,17 @@ class Pod:
         return capture(plain, RotatingLog(self._logs / container / f"{run}.log"))
 
     def delete(self, grace):
-        self._kill_at = min(self._kill_at, time.monotonic() + grace)
+        # A kubelet that is stopping a pod takes no notice of a shorter grace period.
+        if not self.stopping:
+            self._kill_at = time.monotonic() + grace
         self._deleted.set()
 
     async def run(self):
-        async with pod_network() as (self.network, self.address), asyncio.TaskGroup() as tasks:
+        async with (
+            pod_network() as (self.network, self.address),
+            shared_process_ids(self.spec) as self.process_ids,
+            asyncio.TaskGroup() as tasks,
+        ):
             self.inputs = Inputs(self._api, self._document, self._addresses())
             work = [tasks.create_task(self._live()), tasks.create_task(self._keep_reporting())]
             await self._deleted.wait()

@@ -3,9 +3,10 @@
 import asyncio
 import json
 import os
+import signal
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from tests.support.kubernetes import programs
@@ -13,6 +14,27 @@ from tests.support.kubernetes.node.inputs import NotThere, expand
 
 _SYSTEM = ["/usr", "/bin", "/sbin", "/lib", "/lib64", sys.base_prefix, sys.prefix]
 _SETTINGS = ["alternatives", "group", "ld.so.cache", "localtime", "passwd", "ssl"]
+
+
+@asynccontextmanager
+async def shared_process_ids(spec):
+    """The descriptor of a namespace whose first process only reaps, if the pod asks for one."""
+    if not spec.get("shareProcessNamespace"):
+        yield None
+        return
+    pause = await asyncio.create_subprocess_exec(
+        *(programs.find("unshare"), "--pid", "--kill-child", "sh", "-c"),
+        "echo; exec env --ignore-signal=CHLD sleep infinity >&-",
+        stdout=subprocess.PIPE,
+    )
+    await pause.stdout.readline()
+    namespace = os.open(f"/proc/{pause.pid}/ns/pid_for_children", os.O_RDONLY)
+    try:
+        yield namespace
+    finally:
+        os.close(namespace)
+        pause.kill()
+        await pause.wait()
 
 
 class Sandbox:
@@ -26,13 +48,37 @@ class Sandbox:
             self._command = [expand(word, variables) for word in container["command"]] + arguments
         else:
             self._command = image.entrypoint + (arguments or image.arguments)
+        if not self._command:
+            raise NotThere("failed to generate spec: no command specified")
+
+    def start_error(self):
+        """What containerd says of a program that the image lacks."""
+        program = Path(self._command[0])
+        mounts = [mount["mountPath"] for mount in self._container.get("volumeMounts", ())]
+        places = (*_SYSTEM, *self._image.files, *mounts)
+        if program.is_absolute() and not any(map(program.is_relative_to, places)):
+            return f'exec: "{program}": stat {program}: no such file or directory'
+        return ""
+
+    @property
+    def running(self):
+        return self._process.returncode is None
+
+    def memory(self):
+        """Of its first process, in bytes."""
+        with suppress(OSError, IndexError):
+            status = Path(f"/proc/{self._pid}/status").read_text()
+            return int(status.split("RssAnon:")[1].split()[0]) << 10
+        return 0
 
     async def start(self, output):
         report, reporter = os.pipe()
+        shared = self._pod.process_ids
+        process_ids = ["--pidns", str(shared)] if shared else ["--unshare-pid", "--as-pid-1"]
         with output:
             self._process = await asyncio.create_subprocess_exec(
                 *(programs.find("nsenter"), f"--net={self._pod.network}", programs.find("bwrap")),
-                *("--unshare-pid", "--as-pid-1", "--unshare-ipc", "--new-session"),
+                *(*process_ids, "--unshare-ipc", "--new-session"),
                 *("--unshare-uts", "--hostname", self._pod.name, "--info-fd", str(reporter)),
                 *("--cap-add", "ALL", *map(str, self._root())),
                 *("--chdir", self._container.get("workingDir", self._image.folder)),
@@ -42,14 +88,19 @@ class Sandbox:
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
-                pass_fds=[reporter],
+                pass_fds=[reporter, shared] if shared else [reporter],
             )
         os.close(reporter)
         with os.fdopen(report) as pipe:
             self._pid = json.loads(await asyncio.to_thread(pipe.read) or "{}").get("child-pid")
 
     async def wait(self):
-        return await self._process.wait()
+        code = await self._process.wait()
+        if self._pod.process_ids and self._pid:
+            # A container's processes end with its first, whatever namespace they are in.
+            with suppress(ProcessLookupError):
+                os.killpg(self._pid, signal.SIGKILL)
+        return code
 
     def signal(self, number):
         if self._process.returncode is None and self._pid:

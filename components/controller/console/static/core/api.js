@@ -2,13 +2,14 @@
 
 import { redraw } from "./dom.js";
 import { dropToken, session } from "./session.js";
+import { reworded } from "./words.js";
 
 const READ_TIMEOUT = 20_000;
 const GATEWAY_FAILURES = [502, 504];
 
 export class Refusal extends Error {
   constructor(status, message, problems = []) {
-    super(message);
+    super(reworded(message));
     Object.assign(this, { status, problems });
   }
 }
@@ -62,14 +63,32 @@ export async function get(target, params) {
   return bodyOf(await open("GET", target, params, { signal: AbortSignal.timeout(READ_TIMEOUT) }));
 }
 
-/** Sends a document as JSON, and a Blob as it is. */
-export async function send(method, target, params, content) {
+/** For an answer with users' values in it, whose long integers must not be rounded. */
+export async function getExactly(target, params) {
+  const response = await open("GET", target, params, { signal: AbortSignal.timeout(READ_TIMEOUT) });
+  return bodyOf(response, (_, value, context) =>
+    Number.isInteger(value) && !Number.isSafeInteger(value) && context
+      ? JSON.rawJSON(context.source)
+      : value,
+  );
+}
+
+/** The warnings that a write would bring. It changes nothing. */
+export async function dryRun(method, target, params) {
+  return warningsIn(await open(method, target, { ...params, dryRun: true }));
+}
+
+function warningsIn(response) {
+  const found = (response.headers.get("Warning") ?? "").matchAll(/299 - ("(?:[^"\\]|\\.)*")/g);
+  return [...found].map(([, quoted]) => reworded(JSON.parse(quoted)));
+}
+
+/** Sends a document as JSON, and a Blob as it is. Warnings that the user has `seen` are not repeated. */
+export async function send(method, target, params, content, seen = []) {
   const body = content instanceof Blob ? content : JSON.stringify(content);
   const response = await open(method, target, params, { body });
-  for (const [, quoted] of (response.headers.get("Warning") ?? "").matchAll(
-    /299 - ("(?:[^"\\]|\\.)*")/g,
-  )) {
-    news.dispatchEvent(new CustomEvent("warning", { detail: JSON.parse(quoted) }));
+  for (const detail of warningsIn(response).filter((it) => !seen.includes(it))) {
+    news.dispatchEvent(new CustomEvent("warning", { detail }));
   }
   const answer = await bodyOf(response);
   // Later, so that a page whose subject is now gone has closed.
@@ -93,9 +112,9 @@ export async function* batches(response) {
   }
 }
 
-async function bodyOf(response) {
+async function bodyOf(response, reviver) {
   const text = await response.text().catch(() => Promise.reject(lost()));
-  return response.headers.get("Content-Type")?.includes("json") ? JSON.parse(text) : text;
+  return response.headers.get("Content-Type")?.includes("json") ? JSON.parse(text, reviver) : text;
 }
 
 async function refusalIn(response) {

@@ -53,7 +53,9 @@ function* placed(children, prefix) {
 function patchChildren(parent, children, hooks) {
   const before = drawnChildren.get(parent) ?? new Map();
   const after = new Map();
-  for (const [place, child] of placed(children, "")) {
+  for (let [place, child] of placed(children, "")) {
+    // Children that share a key are all drawn.
+    if (after.has(place)) place += ` ${after.size}`;
     after.set(place, patch(parent, before.get(place), child, hooks));
   }
   for (const [place, node] of before) if (after.get(place) !== node) node.remove();

@@ -9,7 +9,7 @@ const rough = new Intl.NumberFormat("en", { maximumSignificantDigits: 2 });
 const timeOfDay = new Intl.DateTimeFormat([], { timeStyle: "medium", hourCycle: "h23" });
 const dateAndTime = new Intl.DateTimeFormat([], {
   dateStyle: "medium",
-  timeStyle: "medium",
+  timeStyle: "long",
   hourCycle: "h23",
 });
 
@@ -52,11 +52,14 @@ export function duration(seconds) {
 
 export function bytes(size) {
   const power = Math.min(Math.floor(Math.log2(size || 1) / 10), 4);
-  return `${short(size / 1024 ** power)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
+  const number = size / 1024 ** power;
+  // Up to 1,023 of a unit, which `short` would write as 1.02K.
+  const shown = number < 10 ? short(number) : count(Math.round(number));
+  return `${shown} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
 }
 
 /** The API has both Unix seconds and RFC 3339. */
-function dateOf(time) {
+export function dateOf(time) {
   return new Date(typeof time === "number" ? time * 1000 : time);
 }
 
@@ -68,10 +71,30 @@ export function moment(time) {
   return dateAndTime.format(dateOf(time));
 }
 
+/** An RFC 3339 time as the clocks of its own zone show it. */
+export function momentIn(time, zone) {
+  const [, local, offset] = /^(.*?)(Z|[-+][\d:]+)$/.exec(time);
+  const options = { dateStyle: "medium", timeStyle: "medium", hourCycle: "h23", timeZone: "UTC" };
+  const shown = new Date(`${local}Z`).toLocaleString([], options);
+  return `${shown} ${zone || `UTC${offset.replace("Z", "")}`}`;
+}
+
+export function some(names, most = 5) {
+  const rest = names.length - most;
+  return names.slice(0, most).join(", ") + (rest > 0 ? ` and ${count(rest)} more` : "");
+}
+
 export function ago(time) {
   const seconds = (Date.now() - dateOf(time)) / 1000;
   const [size, unit] = unitFor(seconds);
   return seconds < 2 ? "just now" : `${Math.floor(seconds / size)} ${unit} ago`;
+}
+
+/** Such as "in 3 d", for a time that should still be to come. */
+export function due(time) {
+  const seconds = (dateOf(time) - Date.now()) / 1000;
+  if (seconds < 1) return seconds > -2 ? "now" : ago(time);
+  return `in ${duration(Math.round(seconds))}`;
 }
 
 export function shortened(text, length) {

@@ -44,6 +44,24 @@ export class View {
     return source;
   }
 
+  /** A source for a list that the server pages. `read(cursor)` gives a page, with the `next` cursor. */
+  pages(read, every = SLOW) {
+    // Those of the pages that led here, since a cursor leads only forward.
+    let cursors = [];
+    const source = this.poll(() => read(cursors.at(-1)), every);
+    const turn = (to) => {
+      cursors = to;
+      source.refresh();
+    };
+    return Object.assign(source, {
+      isFirst: () => !cursors.length,
+      restart: () => turn([]),
+      back: () => turn(cursors.slice(0, -1)),
+      // Until the page has come, a second press would note the same cursor again.
+      forward: () => turn([...new Set([...cursors, source.value.next])]),
+    });
+  }
+
   /** The same for any way of reading. The source's `refresh()` reads again at once. */
   poll(read, every = SLOW) {
     const source = { value: undefined, error: null };

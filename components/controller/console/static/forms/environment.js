@@ -1,7 +1,9 @@
 // The forms for an environment.
 
-import { ENVIRONMENT } from "../model/resources.js";
-import { LANGUAGES } from "../model/starters.js";
+import { get } from "../core/api.js";
+import { plural, some } from "../core/format.js";
+import { ENVIRONMENT, FUNCTION } from "../model/resources.js";
+import { LANGUAGES, languageOf } from "../model/starters.js";
 import { createResource, deleteResource, editResource } from "./resource.js";
 
 const TITLES = Object.fromEntries(
@@ -44,13 +46,25 @@ export function createEnvironment() {
 }
 
 export function editEnvironment(address) {
-  return editResource(ENVIRONMENT, FIELDS, address);
+  return editResource(ENVIRONMENT, FIELDS, address, losses);
+}
+
+async function losses(old, changed) {
+  if (!changed.spec.runtime || languageOf(old) === languageOf(changed)) return [];
+  const { namespace, name } = old.metadata;
+  const functions = await get(FUNCTION.collection, { namespace });
+  const users = functions
+    .filter((it) => it.spec.environment?.name === name)
+    .map((it) => it.metadata.name);
+  const [from, to] = [old, changed].map(
+    (it) => TITLES[languageOf(it)] ?? "an image's own language",
+  );
+  return [
+    users.length > 0 &&
+      `This runs ${plural(users.length, "function")}: ${some(users)}. Code for ${from} may not load in ${to}.`,
+  ];
 }
 
 export function deleteEnvironment(address) {
-  deleteResource(
-    ENVIRONMENT,
-    address,
-    "Its warm instances end. An environment that a function uses is not deleted.",
-  );
+  return deleteResource(ENVIRONMENT, address, "Its warm instances end.");
 }

@@ -22,6 +22,7 @@ const numberOr = (text) =>
 /** How a value is shown as text, and read back. */
 const TYPES = {
   text: { show: (value) => String(value ?? ""), read: (text) => text.trim() || undefined },
+  untrimmed: { show: (value) => value ?? "", read: (text) => text },
   lines: { rows: 3, show: (value) => value ?? "", read: (text) => text },
   number: { show: (value) => String(value ?? ""), read: numberOr },
   list: {
@@ -66,12 +67,11 @@ function fitsOneLine(variable) {
 
 /**
  * A field is `{label, path, type, hint, example, options, suggest, required, fixed, wide, more, when}`.
- * `more` folds it away, and `when(document)` says whether it applies.
+ * `more` folds it away, `when(document)` says whether it applies, and `fixed(document)` disables it.
  */
 export class Form {
   // As typed, which may be halfway to a value.
   #texts = new Map();
-  #changes = new Map();
 
   constructor(fields, document) {
     this.fields = fields;
@@ -82,12 +82,6 @@ export class Form {
     this.document = document;
     this.original = structuredClone(document);
     this.#texts.clear();
-  }
-
-  /** Makes the same changes to a newer document. */
-  moveTo(document) {
-    this.load(document);
-    for (const [path, value] of this.#changes) put(document, path, value);
   }
 
   draw(error) {
@@ -110,7 +104,6 @@ export class Form {
 
   #set(field, value) {
     put(this.document, field.path, value);
-    this.#changes.set(field.path, value);
     field.changed?.(this.document);
   }
 
@@ -122,7 +115,7 @@ export class Form {
     const props = {
       id,
       required,
-      disabled: field.fixed,
+      disabled: field.fixed?.(this.document),
       "aria-invalid": isFaulty && "true",
       "aria-describedby": advice && `${id}-hint`,
     };
@@ -149,13 +142,14 @@ export class Form {
         text: value ?? "",
         filename: field.filename(this.document),
         change: set,
+        faultyLine: field.faultyLine?.(),
       });
     if (field.type === "switch") {
       return h("input", {
         ...props,
         type: "checkbox",
         checked: Boolean(value),
-        onchange: ({ target }) => set(target.checked || undefined),
+        oninput: ({ target }) => set(target.checked || undefined),
       });
     }
     if (field.type === "some") {
@@ -168,7 +162,7 @@ export class Form {
           h("input", {
             type: "checkbox",
             checked: chosen.includes(option),
-            onchange: () => toggle(option),
+            oninput: () => toggle(option),
           }),
           option,
         );
@@ -180,10 +174,10 @@ export class Form {
         : Object.entries(options);
       if (!pairs.some(([option]) => option === (value ?? "")))
         pairs.unshift([value ?? "", value ?? ""]);
-      const onchange = ({ target }) => set(target.value || undefined);
+      const oninput = ({ target }) => set(target.value || undefined);
       return h(
         "select",
-        { ...props, value: value ?? "", onchange },
+        { ...props, value: value ?? "", oninput },
         pairs.map(([option, text]) => h("option", { value: option }, text)),
       );
     }

@@ -1,6 +1,7 @@
 // The forms for a function.
 
-import { get, send } from "../core/api.js";
+import { Refusal, get, send } from "../core/api.js";
+import { plural } from "../core/format.js";
 import { go, href } from "../core/routing.js";
 import { homeNamespace } from "../core/session.js";
 import { ENVIRONMENT, FUNCTION, functionLink } from "../model/resources.js";
@@ -8,7 +9,7 @@ import { LANGUAGES, languageOf } from "../model/starters.js";
 import { ask } from "../widgets/dialog.js";
 import { toast } from "../widgets/toasts.js";
 import { Form } from "./fields.js";
-import { NAME, NAMESPACE, deleteResource, editResource } from "./resource.js";
+import { NAME, NAMESPACE, deleteResource, editResource, titleOfNew } from "./resource.js";
 
 const EXECUTION = "spec.InvokeStrategy.ExecutionStrategy";
 const UNKNOWN_LANGUAGE = { file: "main", code: "" };
@@ -60,10 +61,15 @@ export function editFunction(address) {
   return editResource(FUNCTION, SETTINGS, address);
 }
 
-export function deleteFunction(address) {
-  const consequence =
-    "Its instances end. Its package stays, and so do its triggers, which then have nothing to call.";
-  deleteResource(FUNCTION, address, consequence, href("functions"));
+export async function deleteFunction(address) {
+  const { namespace, name } = address;
+  const queues = await get("v2/activity", { namespace, kind: "async" });
+  const backlog = queues.find((it) => it.name === name)?.backlog;
+  const consequences = [
+    backlog > 0 && `It has ${plural(backlog, "async call")} waiting, which then cannot run.`,
+    "Its instances end. Its triggers stay, and have nothing to call.",
+  ];
+  await deleteResource(FUNCTION, address, consequences, href("functions"));
 }
 
 export async function createFunction() {
@@ -91,11 +97,12 @@ export async function createFunction() {
   changed(form.document);
   const submit = async () => {
     const { document: draft } = form;
+    if (!draft.code?.trim()) throw new Refusal(400, "The function has no code. Write some first.");
     await apply(draft, chosen(draft), starter(draft));
     toast(`Created function ${draft.metadata.name}`);
     go(functionLink(draft.metadata, "code"));
   };
-  ask({ title: "New function", verb: "Create", body: (error) => form.draw(error), submit });
+  ask({ title: titleOfNew("function"), verb: "Create", body: (error) => form.draw(error), submit });
 }
 
 /** The namespace's own, and a new one for each language that has none. */
@@ -111,7 +118,7 @@ function environmentsFor(environments, namespace) {
 
 /** In one request, so a refusal leaves nothing behind. */
 async function apply(
-  { metadata: { name, namespace } = {}, route, code = "" },
+  { metadata: { name, namespace } = {}, route, code },
   environment,
   { file, isBuilt },
 ) {
@@ -130,9 +137,7 @@ async function apply(
   const literal = btoa(
     Array.from(new TextEncoder().encode(code), (byte) => String.fromCharCode(byte)).join(""),
   );
-  const archive = code.trim()
-    ? { [isBuilt ? "source" : "deployment"]: { type: "literal", literal } }
-    : {};
+  const archive = { [isBuilt ? "source" : "deployment"]: { type: "literal", literal } };
   const items = [
     create("Function", name, {
       environment: environment.name,

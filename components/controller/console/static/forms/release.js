@@ -53,16 +53,22 @@ export function editAlias(address, versions) {
   return editResource(ALIAS, aliasFields(versions), address);
 }
 
-export function rollBack(address) {
-  confirm(
-    `Roll back ${address.name}?`,
-    "It points at the version that it had before.",
-    "Roll back",
-    async () => {
-      const moved = await send("POST", ...at(ALIAS, address, "rollback"), {});
-      toast(`${address.name} now points at ${moved.new}`);
-    },
-  );
+/** The version that a rollback leads to. While calls are split, that is the alias's own. */
+export function wayBack({ spec, status }) {
+  return (spec.weight != null && status?.resolvedVersion) || status?.history?.at(-1)?.version;
+}
+
+export function rollBack(alias) {
+  const { metadata: address, spec } = alias;
+  const to = wayBack(alias);
+  const consequences = [
+    `All its calls go to ${to}.`,
+    spec.weight != null && `${spec.secondaryVersion} gets none, and a canary that moves them ends.`,
+  ];
+  confirm(`Roll ${address.name} back to ${to}?`, consequences, "Roll back", async () => {
+    await send("POST", ...at(ALIAS, address, "rollback"), { to });
+    toast(`${address.name} now points at ${to}`);
+  });
 }
 
 export async function createCanary({ namespace, name }, versions) {

@@ -2,9 +2,10 @@
 
 import { get, send } from "../core/api.js";
 import { h } from "../core/dom.js";
+import { plural } from "../core/format.js";
 import { href } from "../core/routing.js";
-import { FUNCTION, at } from "../model/resources.js";
-import { TRIGGER_TYPES, triggerLink } from "../model/triggers.js";
+import { FUNCTION, WORKFLOW, at } from "../model/resources.js";
+import { TRIGGER_TYPES, selectionOf, triggerLink } from "../model/triggers.js";
 import { ask, showDialog } from "../widgets/dialog.js";
 import { icon } from "../widgets/icons.js";
 import { toast } from "../widgets/toasts.js";
@@ -15,6 +16,10 @@ const METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS"];
 const BROKERS = {
   "": "Fissile's own topics",
   kafka: "Kafka",
+  rabbitmq: "RabbitMQ",
+  redis: "Redis list",
+  "redis-streams": "Redis stream",
+  mqtt: "MQTT",
   "nats-jetstream": "NATS JetStream",
   "azure-servicebus": "Azure Service Bus",
   "azure-storage-queue": "Azure Storage Queue",
@@ -22,6 +27,7 @@ const BROKERS = {
 
 const isOutside = ({ spec }) =>
   Boolean(spec?.messageQueueType || Object.keys(spec?.metadata ?? {}).length);
+const isWorkflow = ({ spec }) => spec?.functionref?.type === "workflow";
 const isWeighted = ({ spec }) => spec?.functionref?.type === "function-weights";
 
 const DELIVERY = [
@@ -49,7 +55,11 @@ const KINDS = {
       {
         label: "Answer",
         path: "spec.invocationMode",
-        options: { "": "With the function's answer", async: "At once, and call durably" },
+        options: {
+          "": "With the function's answer",
+          sync: "With the function's answer, whatever the caller asks",
+          async: "At once, and call durably",
+        },
       },
       { label: "Or every path under", path: "spec.prefix", example: "/api/", more: true },
       { label: "Host", path: "spec.host", more: true },
@@ -58,7 +68,7 @@ const KINDS = {
     ],
   },
   topic: {
-    about: "Call a function for each event on a topic, Kafka, NATS or Azure.",
+    about: "Call a function for each event on a topic, here or at an outside broker.",
     fields: [
       { label: "Topic", path: "spec.topic", required: true, example: "orders.placed" },
       { label: "Broker", path: "spec.messageQueueType", options: BROKERS },
@@ -142,12 +152,31 @@ const KINDS = {
 };
 
 async function fieldsOf(kind) {
-  const functions = (await get(FUNCTION.collection)).map((it) => it.metadata);
-  const suggest = ({ metadata }) =>
-    functions.filter((it) => it.namespace === metadata?.namespace).map((it) => it.name);
-  const byName = (document) => !isWeighted(document);
+  const [functions, workflows] = await Promise.all([
+    get(FUNCTION.collection),
+    get(WORKFLOW.collection),
+  ]);
+  const suggest = (document) =>
+    (isWorkflow(document) ? workflows : functions)
+      .filter((it) => it.metadata.namespace === document.metadata?.namespace)
+      .map((it) => it.metadata.name);
+  const byName = (document) => !isWeighted(document) && !isWorkflow(document);
   return [
+    {
+      label: "Target",
+      path: "spec.functionref.type",
+      options: { name: "Call a function", workflow: "Start a run of a workflow" },
+      when: (document) => workflows.length > 0 && !isWeighted(document),
+    },
     { label: "Function", path: "spec.functionref.name", required: true, suggest, when: byName },
+    { label: "Workflow", path: "spec.functionref.name", required: true, suggest, when: isWorkflow },
+    {
+      label: "Run's id",
+      path: "spec.runId",
+      example: "data.id",
+      hint: "Where an event has it. Each id starts one run.",
+      when: isWorkflow,
+    },
     {
       label: "Functions and their weights",
       path: "spec.functionref.functionweights",
@@ -162,7 +191,11 @@ async function fieldsOf(kind) {
 
 /** `known` may hold a `namespace`, a `function` and a `topic` to start from. */
 export async function createTrigger(kind, known = {}) {
-  const spec = { ...KINDS[kind].start, functionref: { name: known.function }, topic: known.topic };
+  const spec = {
+    ...KINDS[kind].start,
+    functionref: { type: "name", name: known.function },
+    topic: known.topic,
+  };
   const metadata = known.namespace ? { namespace: known.namespace } : {};
   createResource(TRIGGER_TYPES[kind], await fieldsOf(kind), { metadata, spec }, (made) =>
     triggerLink({ kind, ...made }),
@@ -182,15 +215,51 @@ export function chooseTrigger(known) {
 }
 
 export async function editTrigger(trigger) {
-  await editResource(trigger.type, await fieldsOf(trigger.kind), trigger);
+  const fields = await fieldsOf(trigger.kind);
+  const losses = async (old, { spec }) => {
+    const moves = ["topic", "messageQueueType"].some((it) => spec[it] !== old.spec[it]);
+    if (!moves) return [];
+    const letters = await deadLettersOf(trigger);
+    return [
+      letters > 0 &&
+        `Its ${plural(letters, "dead letter")} from ${old.spec.topic} could no longer be redriven.`,
+      trigger.broker &&
+        `What it has taken from ${old.spec.topic} and not yet delivered becomes dead letters.`,
+    ];
+  };
+  await editResource(
+    trigger.type,
+    (old) => fields.map((it) => onceStarted(it, old)),
+    trigger,
+    losses,
+  );
 }
 
-export function deleteTrigger(trigger) {
-  const consequence =
-    trigger.kind === "http"
-      ? "Requests to its path get 404."
-      : "Events that still wait for it are not delivered.";
-  deleteResource(trigger.type, trigger, consequence, href("triggers"));
+/** Where a trigger begins counts only when it first reads a topic. */
+function onceStarted(field, old) {
+  if (field.path !== "spec.start") return field;
+  const fixed = ({ spec }) => spec?.topic === old.spec.topic;
+  const advice = `It has begun already.${isOutside(old) ? "" : " Replay delivers earlier events."}`;
+  return { ...field, fixed, hint: (document) => fixed(document) && advice };
+}
+
+async function deadLettersOf(trigger) {
+  if (trigger.kind === "http") return 0;
+  return (await get("v2/deadletters/counts", selectionOf(trigger))).triggers[0]?.count ?? 0;
+}
+
+export async function deleteTrigger(trigger) {
+  const { kind, broker, source } = trigger;
+  const letters = await deadLettersOf(trigger);
+  const consequences = [
+    kind === "http"
+      ? `Requests to ${source} no longer reach it.`
+      : `Nothing is called for ${source} through it any more.`,
+    broker && "What it has taken from the broker and not yet delivered becomes dead letters.",
+    letters > 0 &&
+      `Its ${plural(letters, "dead letter")} can be redriven only once a trigger has its name again.`,
+  ];
+  await deleteResource(trigger.type, trigger, consequences, href("triggers"));
 }
 
 export async function setPaused(trigger, paused) {

@@ -1,14 +1,16 @@
-// Turns functions and triggers into nodes and edges, and splits those into flows.
+// Turns functions, triggers and workflows into nodes and edges, and splits those into flows.
 
 import { href } from "../core/routing.js";
-import { functionLink, health, keyOf, labelOf } from "../model/resources.js";
+import { functionId, workflowId } from "../model/problems.js";
+import { functionLink, health, labelOf } from "../model/resources.js";
+import { calleesOf, workflowLink } from "../model/runs.js";
 import { isPattern, matches, placeOf } from "../model/triggers.js";
 
 /**
  * A node is `{id, shape, label, link, edges}`, and may have a `function`, a `trigger` or a `note`.
  * An edge is `{from, to, role}`, and may have the `trigger` whose load it carries, and a `share` of it.
  */
-export function buildGraph(functions, triggers) {
+export function buildGraph(functions, triggers, workflows = []) {
   const nodes = new Map();
   const node = (id, details) =>
     nodes.get(id) ?? nodes.set(id, { id, edges: [], ...details }).get(id);
@@ -18,12 +20,19 @@ export function buildGraph(functions, triggers) {
     if (to !== from) to.edges.push(edge);
   };
   const functionNode = (address, details) =>
-    node(`function ${keyOf(address)}`, {
+    node(functionId(address), {
       shape: "function",
       label: labelOf(address),
       link: functionLink(address),
       function: address,
       ...details,
+    });
+  const workflowNode = (address) =>
+    node(workflowId(address), {
+      shape: "workflow",
+      label: labelOf(address),
+      note: "workflow",
+      link: workflowLink(address),
     });
   const topicNode = (topic, broker) =>
     broker
@@ -48,8 +57,11 @@ export function buildGraph(functions, triggers) {
         : node(trigger.key, { shape: kind, ...caption(trigger), link: trigger.link, trigger });
     const weights = spec.functionref.functionweights ?? {};
     const total = Object.values(weights).reduce((sum, weight) => sum + weight, 0);
-    for (const name of trigger.functions) {
-      const target = functionNode({ namespace, name }, { isAbsent: true });
+    for (const name of trigger.workflow ? [trigger.workflow] : trigger.functions) {
+      const address = { namespace, name };
+      const target = trigger.workflow
+        ? workflowNode(address)
+        : functionNode(address, { isAbsent: true });
       join(source, target, "calls", { trigger, share: total ? weights[name] / total : 1 });
       for (const [role, written] of [
         ["answers", spec.respTopic],
@@ -60,9 +72,24 @@ export function buildGraph(functions, triggers) {
       }
     }
   }
+  for (const { metadata, spec } of workflows) {
+    const source = workflowNode(metadata);
+    const callees = calleesOf(spec).map(({ type, name }) =>
+      (type === "workflow" ? workflowNode : functionNode)(
+        { namespace: metadata.namespace, name },
+        { isAbsent: true },
+      ),
+    );
+    for (const callee of new Set(callees)) join(source, callee, "may");
+  }
   for (const { metadata, spec } of functions) {
     const source = functionNode(metadata);
-    for (const topic of spec.publishes ?? []) join(source, topicNode(topic), "may");
+    // An app's functions share their permissions, so its deploy notes which topics each one uses.
+    const used = metadata.annotations?.["fissile.io/publishes"]?.split(",");
+    for (const topic of spec.publishes ?? []) {
+      const target = topicNode(topic);
+      if (!used || used.includes(topic)) join(source, target, "may");
+    }
     for (const [role, destination] of [
       ["may", spec.invocation?.onSuccess],
       ["fails", spec.invocation?.onFailure],
@@ -110,7 +137,10 @@ export function around(seeds, most = Infinity, choose = (nodes) => nodes) {
   const found = new Set(seeds);
   for (const node of found) {
     const neighbours = node.edges.map(({ from, to }) => (from === node ? to : from));
-    for (const next of choose(neighbours.filter((it) => !found.has(it)))) {
+    for (const next of choose(
+      neighbours.filter((it) => !found.has(it)),
+      node,
+    )) {
       if (found.size < most) found.add(next);
     }
   }

@@ -51,7 +51,8 @@ function brokerOf({ messageQueueType, metadata = {} }) {
 export function describe(kind, resource) {
   const { spec, metadata } = resource;
   const type = TRIGGER_TYPES[kind];
-  const { name, functionweights = {} } = spec.functionref;
+  const { type: target, name, functionweights = {} } = spec.functionref;
+  const workflow = target === "workflow" ? name : "";
   return {
     kind,
     type,
@@ -62,13 +63,15 @@ export function describe(kind, resource) {
     link: triggerLink({ kind, ...metadata }),
     source: type.source(spec),
     broker: kind === "topic" ? brokerOf(spec) : "",
-    functions: name ? [name] : Object.keys(functionweights),
+    functions: workflow ? [] : name ? [name] : Object.keys(functionweights),
+    workflow,
+    isAsync: spec.invocationMode === "async" && !workflow,
   };
 }
 
-export async function readTriggers(namespace) {
+export async function readTriggers(namespace, app) {
   const read = async ([kind, type]) =>
-    (await get(type.collection, { namespace })).map((it) => describe(kind, it));
+    (await get(type.collection, { namespace, app })).map((it) => describe(kind, it));
   return (await Promise.all(Object.entries(TRIGGER_TYPES).map(read))).flat();
 }
 
@@ -79,6 +82,19 @@ function plainKind(kind) {
 
 export function triggerKey(trigger) {
   return `${plainKind(trigger.kind)}/${keyOf(trigger)}`;
+}
+
+/** What picks out its calls and dead letters. An async route's are those of its function's queue. */
+export function selectionOf({ kind, broker, namespace, name, isAsync, functions }) {
+  return isAsync
+    ? { namespace, kind: "async", trigger: functions.length > 1 ? "" : functions[0] }
+    : { namespace, kind: broker ? "broker" : kind, trigger: name };
+}
+
+/** Such as "timer nightly", for the origin of calls or dead letters. */
+export function originOf({ kind, trigger }) {
+  if (kind === "async") return `async calls${trigger ? ` to ${trigger}` : ""}`;
+  return `${TRIGGER_TYPES[plainKind(kind)]?.noun ?? kind ?? "trigger"} ${trigger ?? ""}`.trim();
 }
 
 export function triggerLink({ kind, namespace, name }) {

@@ -2,6 +2,7 @@
 
 import { h } from "../core/dom.js";
 import { href } from "../core/routing.js";
+import { scope } from "../core/session.js";
 import { createEnvironment, deleteEnvironment, editEnvironment } from "../forms/environment.js";
 import { ENVIRONMENT, FUNCTION, health, keyOf, labelOf } from "../model/resources.js";
 import { LANGUAGES, languageOf } from "../model/starters.js";
@@ -19,8 +20,8 @@ import {
 import { table } from "../widgets/table.js";
 
 export function environmentsPage(view) {
-  const environments = view.watch(ENVIRONMENT.collection);
-  const functions = view.watch(FUNCTION.collection);
+  const environments = view.watch(ENVIRONMENT.collection, scope());
+  const functions = view.watch(FUNCTION.collection, scope());
   const users = ({ metadata: { namespace, name } }) => {
     const using = functions.value?.filter(
       (it) => it.metadata.namespace === namespace && it.spec.environment?.name === name,
@@ -44,6 +45,7 @@ export function environmentsPage(view) {
   const columns = [
     {
       title: "Name",
+      style: "names",
       cell: (it) => h("strong", labelOf(it.metadata)),
       order: (it) => keyOf(it.metadata),
     },

@@ -1,14 +1,18 @@
 // One function: its heading, and a tab for each side of it.
 
+import { get } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { href } from "../core/routing.js";
 import { LIVE } from "../core/view.js";
 import { deleteFunction, editFunction } from "../forms/function.js";
 import { chooseTrigger } from "../forms/trigger.js";
-import { FUNCTION, at, condition, functionLink, health, labelOf } from "../model/resources.js";
+import { watchLoads } from "../model/loads.js";
+import { stateOf } from "../model/problems.js";
+import { FUNCTION, WORKFLOW, at, condition, functionLink, labelOf } from "../model/resources.js";
+import { workflowLink } from "../model/runs.js";
 import { heading, loaded, notice, writeButton } from "../widgets/basics.js";
 import { buildTab } from "./function/build.js";
-import { codeTab } from "./function/code.js";
+import { codeTab, strandedCode } from "./function/code.js";
 import { logsTab } from "./function/logs.js";
 import { overviewTab } from "./function/overview.js";
 import { releasesTab } from "./function/releases.js";
@@ -24,10 +28,23 @@ const TABS = new Map([
 export function functionPage(view, namespace, name, tab = "") {
   const address = { namespace, name };
   const resource = view.watch(...at(FUNCTION, address), LIVE);
+  const loads = watchLoads(view, namespace);
+  const state = (it) => stateOf(it, loads.ofFunction(address));
   const current = TABS.has(tab) ? tab : "";
   const tabLink = ([key, [title]]) =>
     h("a", { href: functionLink(address, key), "aria-current": key === current && "page" }, title);
   let opened = null;
+  // The calls and dead letters of a trigger that starts runs name its workflow as their function.
+  let sought = false;
+  const seekWorkflow = async () => {
+    sought = true;
+    const here = location.hash;
+    const workflows = await get(WORKFLOW.collection, { namespace });
+    const isGraph = workflows.some(
+      ({ metadata, spec }) => metadata.name === name && !spec.function,
+    );
+    if (isGraph && location.hash === here) location.replace(workflowLink(address));
+  };
   const content = (it) => {
     // A tab reads on its own from here on, and starts anew if the function moves to another package.
     const packageName = it.spec.package?.packageref?.name;
@@ -37,10 +54,15 @@ export function functionPage(view, namespace, name, tab = "") {
       opened = {
         packageName,
         view: part,
-        draw: TABS.get(current)[1](part, address, packageName && { namespace, name: packageName }),
+        draw: TABS.get(current)[1](
+          part,
+          address,
+          packageName && { namespace, name: packageName },
+          loads,
+        ),
       };
     }
-    const { detail } = health(it);
+    const { tone, detail, isFailing } = state(it);
     const build = condition(it, "PackageReady");
     const buildFailed = build?.status === "False" && /Failed/.test(build.reason);
     return [
@@ -52,14 +74,15 @@ export function functionPage(view, namespace, name, tab = "") {
             h("span", "The last build failed."),
             h("a", { href: functionLink(address, "build") }, "See its output"),
           )
-        : detail && notice(health(it).tone, h("span.verbatim", detail)),
+        : // Beside the editor, a test call shows its own failure.
+          detail && !(isFailing && current === "code") && notice(tone, h("span.verbatim", detail)),
       opened.draw(it),
     ];
   };
-  return () => [
+  const draw = () => [
     heading(labelOf(address), {
       parent: ["Functions", href("functions")],
-      state: resource.value && health(resource.value),
+      state: resource.value && state(resource.value),
       actions: resource.value && [
         writeButton("Add trigger", () => chooseTrigger({ namespace, function: name }), {
           shape: "plus",
@@ -69,5 +92,11 @@ export function functionPage(view, namespace, name, tab = "") {
       ],
     }),
     loaded([resource], content),
+    (resource.value || resource.error?.status === 404) &&
+      strandedCode(address, resource.value?.spec.package?.packageref?.name),
   ];
+  return () => {
+    if (resource.error?.status === 404 && !opened && !sought) seekWorkflow();
+    return draw();
+  };
 }

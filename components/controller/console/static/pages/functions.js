@@ -2,9 +2,11 @@
 
 import { duration, percent, rate } from "../core/format.js";
 import { href } from "../core/routing.js";
+import { scope, session } from "../core/session.js";
 import { createFunction } from "../forms/function.js";
-import { watchLoads } from "../model/loads.js";
-import { FUNCTION, functionLink, health, keyOf } from "../model/resources.js";
+import { backlogOf, watchLoads } from "../model/loads.js";
+import { SEVERITY, stateOf } from "../model/problems.js";
+import { FUNCTION, functionLink, keyOf } from "../model/resources.js";
 import {
   badge,
   card,
@@ -19,20 +21,20 @@ import {
 import { table } from "../widgets/table.js";
 import { welcome } from "./map.js";
 
-export function functionsPage(view) {
-  const functions = view.watch(FUNCTION.collection);
-  const loads = watchLoads(view);
+export function functionTable(functions, loads) {
   const load = (it) => loads.ofFunction(it.metadata);
+  const state = (it) => stateOf(it, load(it));
   const columns = [
     {
       title: "Name",
+      style: "names",
       cell: (it) => named(it.metadata, functionLink(it.metadata)),
       order: (it) => keyOf(it.metadata),
     },
-    { title: "Status", cell: (it) => badge(health(it)), order: (it) => health(it).tone },
+    statusColumn(state),
     {
       title: "Environment",
-      style: "minor",
+      style: "minor names",
       cell: (it) => it.spec.environment?.name || "container",
     },
     ...loadColumns(load),
@@ -53,15 +55,17 @@ export function functionsPage(view) {
       function: metadata.name,
     })),
   ];
+  return table(columns, troubledFirst(functions, state), (it) => keyOf(it.metadata));
+}
+
+export function functionsPage(view) {
+  const functions = view.watch(FUNCTION.collection, scope());
+  const loads = watchLoads(view, session.namespace);
   const list = (all) => {
     const passes = filterTest();
     const rows = all.filter((it) => passes(keyOf(it.metadata), it.spec.environment?.name));
     return all.length
-      ? card(
-          "All functions",
-          table(columns, rows, (it) => keyOf(it.metadata)),
-          filterBox("Filter functions"),
-        )
+      ? card("All functions", functionTable(rows, loads), filterBox("Filter functions"))
       : card("", welcome());
   };
   return () => [
@@ -72,9 +76,25 @@ export function functionsPage(view) {
   ];
 }
 
+export function statusColumn(state) {
+  return {
+    title: "Status",
+    cell: (it) => badge(state(it)),
+    order: (it) => -SEVERITY[state(it).tone],
+  };
+}
+
+export function troubledFirst(rows, state) {
+  const groups = Map.groupBy(rows, (it) => state(it).tone);
+  return Object.keys(SEVERITY).flatMap((tone) => groups.get(tone) ?? []);
+}
+
 export function loadColumns(load) {
   const failing = (it) =>
-    figure(load(it).error_rate, { format: (part) => percent(part, load(it).rate), tone: "bad" });
+    figure(load(it).last_minute_errors, {
+      format: (part) => percent(part, load(it).last_minute_calls),
+      tone: "bad",
+    });
   return [
     {
       title: "Calls",
@@ -82,12 +102,17 @@ export function loadColumns(load) {
       cell: (it) => figure(load(it).rate, { format: rate }),
       order: (it) => load(it).rate,
     },
-    { title: "Failing", style: "number minor", cell: failing, order: (it) => load(it).error_rate },
+    {
+      title: "Failing",
+      style: "number minor",
+      cell: failing,
+      order: (it) => load(it).last_minute_errors,
+    },
     {
       title: "Backlog",
       style: "number minor",
-      cell: (it) => figure(load(it).backlog, { tone: "warn" }),
-      order: (it) => load(it).backlog,
+      cell: (it) => figure(backlogOf(load(it)), { tone: "warn" }),
+      order: (it) => backlogOf(load(it)),
     },
   ];
 }

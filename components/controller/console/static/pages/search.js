@@ -3,13 +3,27 @@
 import { get } from "../core/api.js";
 import { h, redraw } from "../core/dom.js";
 import { go, href } from "../core/routing.js";
-import { FUNCTION, functionLink, labelOf } from "../model/resources.js";
+import { scope, session } from "../core/session.js";
+import {
+  CONFIGMAP,
+  ENVIRONMENT,
+  FUNCTION,
+  SECRET,
+  WORKFLOW,
+  appLink,
+  functionLink,
+  keyspaceLink,
+  labelOf,
+} from "../model/resources.js";
+import { workflowLink } from "../model/runs.js";
 import { readTriggers } from "../model/triggers.js";
 import { remark } from "../widgets/basics.js";
 import { closeDialog, showDialog } from "../widgets/dialog.js";
 import { icon } from "../widgets/icons.js";
 
 const MOST = 9;
+// These have no page of their own, only a row in a list.
+const LISTED = [ENVIRONMENT, SECRET, CONFIGMAP];
 
 /** A place is `{label, note, shape, link}`. */
 export function openSearch(sections) {
@@ -53,7 +67,7 @@ export function openSearch(sections) {
     "aria-label": "Name",
     "aria-expanded": "true",
     "aria-controls": "found",
-    placeholder: "A function, trigger or topic",
+    placeholder: "An app, function, trigger, topic or workflow",
     onkeydown,
     oninput,
   };
@@ -77,18 +91,26 @@ export function openSearch(sections) {
 /** A token may be allowed only some of these. */
 async function readPlaces() {
   const results = await Promise.allSettled([
-    get(FUNCTION.collection),
-    readTriggers(),
+    get(FUNCTION.collection, scope()),
+    readTriggers(session.namespace),
     get("v2/topics"),
+    get("v2/apps", scope()),
+    get(WORKFLOW.collection, scope()),
+    get("v2/keyspaces", scope()),
+    ...LISTED.map((type) => get(type.collection, scope())),
   ]);
-  const [functions, triggers, topics] = results.map((it) => it.value ?? []);
+  const [functions, triggers, topics, apps, workflows, keyspaces, ...listed] = results.map(
+    (it) => it.value ?? [],
+  );
+  const place = (note, shape, linkTo) => (it) => {
+    const address = it.metadata ?? it;
+    return { label: labelOf(address), note, shape, link: linkTo(address) };
+  };
   return [
-    ...functions.map(({ metadata }) => ({
-      label: labelOf(metadata),
-      note: "function",
-      shape: "function",
-      link: functionLink(metadata),
-    })),
+    ...apps.map(place("app", "app", appLink)),
+    ...functions.map(place("function", "function", functionLink)),
+    ...workflows.map(place("workflow", "workflow", workflowLink)),
+    ...keyspaces.map(place("keyspace", "state", keyspaceLink)),
     ...topics.map(({ name }) => ({
       label: name,
       note: "topic",
@@ -101,5 +123,13 @@ async function readPlaces() {
       shape: "trigger",
       link: it.link,
     })),
+    ...LISTED.flatMap(({ noun }, index) =>
+      listed[index].map(({ metadata }) => ({
+        label: labelOf(metadata),
+        note: noun,
+        shape: noun,
+        link: href(`${noun}s`, { q: metadata.name }),
+      })),
+    ),
   ];
 }

@@ -2,11 +2,17 @@
 
 import { href } from "../core/routing.js";
 import { card, empty, heading, link } from "../widgets/basics.js";
+import { appPage, appsPage } from "./apps.js";
+import { configmapsPage, secretsPage } from "./configuration.js";
 import { deadLetterPage, deadLettersPage } from "./dead-letters.js";
+import { delayedPage } from "./delayed.js";
 import { environmentsPage } from "./environments.js";
 import { functionPage } from "./function.js";
 import { functionsPage } from "./functions.js";
 import { mapPage } from "./map.js";
+import { runPage } from "./run.js";
+import { runsPage } from "./runs.js";
+import { keyspacePage, statePage } from "./state.js";
 import { topicPage } from "./topic.js";
 import { topicsPage } from "./topics.js";
 import { tracePage } from "./trace.js";
@@ -17,6 +23,7 @@ import { triggersPage } from "./triggers.js";
 /** A page takes a view and the link's other parts, and returns the function that draws it. */
 export const SECTIONS = [
   { key: "", label: "Map", shape: "map", list: mapPage },
+  { key: "apps", label: "Apps", shape: "app", list: appsPage, one: appPage },
   {
     key: "functions",
     label: "Functions",
@@ -26,6 +33,9 @@ export const SECTIONS = [
   },
   { key: "triggers", label: "Triggers", shape: "trigger", list: triggersPage, one: triggerPage },
   { key: "topics", label: "Topics", shape: "topic", list: topicsPage, one: topicPage },
+  { key: "runs", label: "Runs", shape: "workflow", list: runsPage, one: runPage },
+  { key: "state", label: "State", shape: "state", list: statePage, one: keyspacePage },
+  { key: "delayed", label: "Delayed", shape: "delayed", list: delayedPage },
   { key: "traces", label: "Traces", shape: "trace", list: tracesPage, one: tracePage },
   {
     key: "deadletters",
@@ -35,6 +45,8 @@ export const SECTIONS = [
     one: deadLetterPage,
   },
   { key: "environments", label: "Environments", shape: "environment", list: environmentsPage },
+  { key: "secrets", label: "Secrets", shape: "secret", list: secretsPage },
+  { key: "configmaps", label: "Configmaps", shape: "configmap", list: configmapsPage },
 ].map((section) => ({ ...section, link: href(section.key), note: "page" }));
 
 export function pageAt(view, [key = "", ...rest]) {

@@ -2,12 +2,22 @@
 
 import { get } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { param, reopen, setParam } from "../core/routing.js";
-import { dropToken, session } from "../core/session.js";
+import { plural } from "../core/format.js";
+import { go, param, parts as linkParts, reopen, setParam } from "../core/routing.js";
+import {
+  chooseNamespace,
+  isLimited,
+  keepGrant,
+  keepToken,
+  session,
+  signOut,
+} from "../core/session.js";
 import { switchTheme } from "../core/theme.js";
+import { mark, unsavedTabs } from "../core/unsaved.js";
 import { LIVE, View } from "../core/view.js";
+import { appLink } from "../model/resources.js";
 import { button, notice } from "../widgets/basics.js";
-import { closeDialog, dialog } from "../widgets/dialog.js";
+import { closeDialog, confirm, dialog, hasTyping } from "../widgets/dialog.js";
 import { icon } from "../widgets/icons.js";
 import { toasts } from "../widgets/toasts.js";
 import { openSearch } from "./search.js";
@@ -28,10 +38,16 @@ addEventListener("keydown", (event) => {
   openSearch(SECTIONS);
 });
 
+addEventListener("signin", ({ detail: token }) => {
+  keepToken(token);
+  reopen();
+});
+
 export async function openPage(parts) {
   page?.view.close();
   page = null;
-  closeDialog();
+  // So the Back button loses nothing that was typed.
+  if (!hasTyping()) closeDialog();
   const code = param("code");
   if (code) {
     setParam("code", "");
@@ -45,7 +61,7 @@ export async function openPage(parts) {
   const view = new View();
   page = { view, key: ++visits, ...pageAt(view, parts) };
   document.title = [
-    parts.length > 2 ? parts[parts[0] === "functions" ? 2 : 3] : parts[1],
+    parts.length > 2 ? parts[parts[0] === "triggers" ? 3 : 2] : parts[1],
     page.section?.label,
     "Fissile",
   ]
@@ -57,20 +73,74 @@ function watchInstallation() {
   installation?.view.close();
   const view = new View();
   const read = async () => {
-    session.grant ??= await get("v2/token");
+    if (!session.grant) {
+      keepGrant(await get("v2/token"));
+      // One that was chosen under another token may be out of this one's reach.
+      if (session.grant?.namespace && session.namespace) switchTo("");
+    }
     return get("v2/status");
   };
-  installation = { view, status: view.poll(read, LIVE) };
+  installation = { view, status: view.poll(read, LIVE), namespaces: view.poll(readNamespaces) };
+}
+
+async function readNamespaces() {
+  const grant = session.grant ?? (await get("v2/token"));
+  if (grant.access === "publish" || isLimited(grant)) return { names: [], apps: [] };
+  const [names, apps] = await Promise.all([get("v2/namespaces"), get("v2/apps")]);
+  return { names, apps };
+}
+
+/** A page about one object stays behind, since that is in the namespace it was. An app's follows it. */
+function switchTo(namespace) {
+  chooseNamespace(namespace);
+  const [section, , name] = linkParts();
+  const apps = (section === "apps" && installation.namespaces.value?.apps) || [];
+  const twin = apps.find((it) => it.namespace === namespace && it.name === name);
+  if (twin) go(appLink(twin));
+  else if (linkParts().length > 1 || param("namespace"))
+    go(page?.section?.link ?? SECTIONS[0].link);
+  else reopen();
+}
+
+function namespacePicker() {
+  const { names: known = [], apps = [] } = installation.namespaces.value ?? {};
+  const names = [...new Set([...known, session.namespace])].filter(Boolean);
+  const label = (name) => (apps.some((it) => it.stage === name) ? `${name} (stage)` : name);
+  const onchange = ({ target }) => switchTo(target.value);
+  return (
+    names.length > 0 &&
+    h(
+      "select.namespace",
+      { "aria-label": "Show namespace", value: session.namespace, onchange },
+      h("option", { value: "" }, "All namespaces"),
+      names.map((name) => h("option", { key: name, value: name }, label(name))),
+    )
+  );
+}
+
+function leave() {
+  const tabs = unsavedTabs();
+  if (!tabs) return signOut();
+  confirm(
+    "Sign out?",
+    `This drops unsaved changes in ${plural(tabs, "tab")}.`,
+    "Sign out",
+    signOut,
+  );
 }
 
 export function shell() {
+  mark();
   if (isSigningIn) return null;
   if (!session.token || !page) return signInPage();
+  // Until it is known whether the same person is back, whose drafts the tab still holds.
+  if (session.owner && !session.grant) return null;
   const status = installation.status.value;
   // The focus goes to a new page, so that Tab and a screen reader start there.
   const drawn = (main, isNew) => {
     if (!isNew || page.key === 1) return;
-    main.focus({ preventScroll: true });
+    // Arrow keys on the namespace open a page at each step.
+    if (!document.activeElement.matches(".namespace")) main.focus({ preventScroll: true });
     scrollTo(0, 0);
   };
   return h(
@@ -125,11 +195,6 @@ function sidebar(status) {
     access === "publish" && "Publish only",
     namespace && `Namespace ${namespace}`,
   ];
-  const signOut = () => {
-    dropToken();
-    // Leaves nothing that was read behind.
-    location.reload();
-  };
   return h(
     "aside.sidebar",
     h(
@@ -138,6 +203,7 @@ function sidebar(status) {
       h("img", { src: "icon.svg", alt: "", width: 26, height: 26 }),
       "Fissile",
     ),
+    namespacePicker(),
     h(
       "button.search",
       { type: "button", "aria-label": "Go to", onclick: () => openSearch(SECTIONS) },
@@ -151,8 +217,12 @@ function sidebar(status) {
       "footer.row",
       h("span.badge", { class: tone, title: status && `Fissile ${status.version}` }, state),
       h(".spacer"),
-      button("Switch between light and dark", switchTheme, { shape: "theme", bare: true }),
-      button("Sign out", signOut, { shape: "leave", bare: true }),
+      button("Switch between light and dark", switchTheme, {
+        shape: "theme",
+        bare: true,
+        repeats: true,
+      }),
+      button("Sign out", leave, { shape: "leave", bare: true }),
     ),
   );
 }

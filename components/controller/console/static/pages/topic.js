@@ -1,14 +1,16 @@
 // One topic: its events, and a way to publish one.
 
-import { batches, open, path, send } from "../core/api.js";
+import { Refusal, batches, open, path, send } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { bytes, clock, count, duration, moment } from "../core/format.js";
+import { bytes, clock, count, duration, moment, some } from "../core/format.js";
 import { href, param, setParam } from "../core/routing.js";
 import { may } from "../core/session.js";
 import { LIVE } from "../core/view.js";
 import { Form } from "../forms/fields.js";
 import { deleteTopic, editTopic } from "../forms/topic.js";
 import { createTrigger } from "../forms/trigger.js";
+import { topicState } from "../model/problems.js";
+import { keyOf } from "../model/resources.js";
 import {
   button,
   card,
@@ -17,10 +19,19 @@ import {
   heading,
   link,
   loaded,
+  notice,
   when,
   writeButton,
 } from "../widgets/basics.js";
-import { headerList, parseHeaders, payload, preview, withContentType } from "../widgets/payload.js";
+import {
+  headerList,
+  jsonPayload,
+  lineOfField,
+  parseHeaders,
+  payload,
+  preview,
+  withContentType,
+} from "../widgets/payload.js";
 import { toast } from "../widgets/toasts.js";
 import { readers } from "./topics.js";
 
@@ -29,33 +40,40 @@ const PAGE = 25;
 const PAGE_BYTES = 4 << 20;
 // Costs no request while the topic has not moved.
 const CHECK_EVERY = 250;
+const MISFIT = /^the event does not fit the schema.*? of topic '[^']*': (.*)/s;
+const BODY = { label: "Body", path: "body", type: "lines", example: '{"id": 1}' };
 const FIELDS = [
-  { label: "Body", path: "body", type: "lines", example: '{"id": 1}' },
   { label: "Key", path: "key", more: true, hint: "Orders events." },
   { label: "Id", path: "id", more: true, hint: "Drops a repeat." },
+  { label: "Delay", path: "delay", more: true, example: "90s, 12h or 7d" },
   { label: "Headers", path: "headers", type: "lines", example: "Name: value", more: true },
 ];
 
 export function topicPage(view, name) {
   const topic = view.watch(path`v2/topics/${name}`, {}, LIVE);
-  const publish = publisher(name);
-  let events = null;
+  let [events, publish] = [null, null];
   // Not before the topic is known to exist, because reading a topic creates it.
   const content = (it) =>
     h(
       ".columns.uneven",
       (events ??= browser(view, topic))(),
-      h(".stack", may("publish") && publish(), card("About", about(it))),
+      h(
+        ".stack",
+        may("publish") && (publish ??= publisher(topic))(),
+        card("About", about(it)),
+        it.schema && schemaCard(it),
+      ),
     );
   return () => [
     heading(name, {
       parent: ["Topics", href("topics")],
+      state: topic.value && topicState(topic.value),
       actions: topic.value && [
         writeButton("Add trigger", () => createTrigger("topic", { topic: name }), {
           shape: "plus",
         }),
         writeButton("Settings", () => editTopic(topic.value), { shape: "edit" }),
-        writeButton("Delete", () => deleteTopic(name), { shape: "trash" }),
+        writeButton("Delete", () => deleteTopic(topic.value), { shape: "trash" }),
       ],
     }),
     loaded([topic], content),
@@ -127,34 +145,75 @@ function browser(view, topic) {
           ? button("Back to live", () => turnTo(""), { shape: "play" })
           : h("span.badge.good", "Live"),
         button("Older", () => turnTo(read.first - 1), {
+          repeats: true,
           disabled: !(read.first > topic.value.first_sequence),
         }),
       ],
     );
 }
 
-function publisher(name) {
-  const form = new Form(FIELDS, {});
+/** For a typed topic, it starts from an event that fits. */
+function publisher(topic) {
+  const { name, schema, example } = topic.value;
+  const exampleOf = (it) => JSON.stringify(it, null, 2);
+  // What the schema had against the body that was sent: `{problem, line}`.
+  let misfit = null;
+  const changed = () => (misfit = null);
+  const typed = { ...BODY, type: "code", filename: () => ".json", faultyLine: () => misfit?.line };
+  const form = new Form(
+    [{ ...(schema ? typed : BODY), changed }, ...FIELDS],
+    example === null ? {} : { body: exampleOf(example) },
+  );
   const publish = async () => {
-    const { body = "", headers = "", key, id } = form.document;
+    const { body = "", headers = "", ...options } = form.document;
     const header = withContentType(parseHeaders(headers), body).map((pair) => pair.join(":"));
-    const { sequence, duplicate } = await send(
-      "POST",
-      path`v2/topics/${name}/events`,
-      { key, id, header },
-      new Blob([body]),
-    );
-    toast(
-      duplicate ? `Not stored: event ${sequence} has this id` : `Published event ${sequence}`,
-      duplicate ? "warn" : "good",
-    );
+    misfit = null;
+    try {
+      const target = path`v2/topics/${name}/events`;
+      announce(await send("POST", target, { ...options, header }, new Blob([body])));
+    } catch (error) {
+      const problem = error instanceof Refusal && MISFIT.exec(error.message)?.[1];
+      if (!problem) throw error;
+      const line = problem.startsWith("the body")
+        ? /line (\d+) column/.exec(problem)?.[1]
+        : lineOfField(body, problem);
+      misfit = { problem, line };
+    }
   };
+  const reset = () => (
+    changed(),
+    form.load({ ...form.document, body: exampleOf(topic.value.example) })
+  );
   return () =>
     card(
       "Publish an event",
-      h(".padded", form.draw()),
-      button("Publish", publish, { shape: "send", tone: "primary" }),
+      [
+        misfit && notice("bad", h("span", "Not published: ", h("b", misfit.problem))),
+        h(".padded", form.draw()),
+      ],
+      [
+        topic.value.example !== null && button("Example", reset, { tone: "quiet" }),
+        button("Publish", publish, { shape: "send", tone: "primary" }),
+      ],
     );
+}
+
+function announce({ sequence, duplicate, due }) {
+  if (duplicate)
+    toast(`Not stored: ${sequence ? `event ${sequence}` : "an earlier event"} has this id`, "warn");
+  else toast(due ? `Delayed until ${moment(due)}` : `Published event ${sequence}`);
+}
+
+function schemaCard({ schema, schemas }) {
+  const others = schemas.slice(1).map(keyOf);
+  return card(
+    "Schema",
+    h(
+      ".stack.padded",
+      jsonPayload(schema),
+      others.length > 0 && h("p.muted.verbatim", `Events must also fit ${some(others)}.`),
+    ),
+  );
 }
 
 function about(topic) {
@@ -164,6 +223,7 @@ function about(topic) {
     ["Oldest", topic.events > 0 && when(topic.oldest)],
     ["Kept for", duration(topic.settings.retention)],
     ["Read by", readers(topic)],
+    ["Delayed events", link(href("delayed", { topic: topic.name }), "See them")],
     ["NATS subject", h("code", `topics.${topic.name}`)],
   ]);
 }

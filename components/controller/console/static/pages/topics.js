@@ -2,6 +2,7 @@
 
 import { bytes, duration } from "../core/format.js";
 import { href } from "../core/routing.js";
+import { isLimited, session } from "../core/session.js";
 import { LIVE } from "../core/view.js";
 import { createTopic } from "../forms/topic.js";
 import { labelOf } from "../model/resources.js";
@@ -14,6 +15,7 @@ import {
   filterTest,
   heading,
   link,
+  listed,
   loaded,
   named,
   writeButton,
@@ -21,13 +23,14 @@ import {
 import { table } from "../widgets/table.js";
 
 const MOST_READERS = 5;
-const COLUMNS = [
+export const TOPIC_COLUMNS = [
   {
     title: "Name",
-    cell: ({ name }) => named({ namespace: "default", name }, href("topics", name)),
+    style: "names",
+    cell: ({ name }) => named({ name }, href("topics", name)),
     order: (it) => it.name,
   },
-  { title: "Read by", style: "minor wide", cell: readers },
+  { title: "Read by", style: "minor names", cell: readers },
   { title: "Events", style: "number", cell: (it) => figure(it.events), order: (it) => it.events },
   {
     title: "Size",
@@ -44,13 +47,17 @@ const COLUMNS = [
 
 export function topicsPage(view) {
   const topics = view.watch("v2/topics", {}, LIVE);
+  // A token for one namespace reaches no topic, unless it names some.
+  const create = (label, shape) =>
+    (!isLimited() || session.grant.topics?.length > 0) &&
+    writeButton(label, createTopic, { shape, tone: "primary" });
   const list = (all) => {
     const passes = filterTest();
     if (all.length)
       return card(
         "All topics",
         table(
-          COLUMNS,
+          TOPIC_COLUMNS,
           all.filter((it) => passes(it.name)),
           (it) => it.name,
         ),
@@ -63,7 +70,7 @@ export function topicsPage(view) {
         "No topics yet",
         "A topic keeps events until functions have dealt with them. Publishing to one creates it.",
         {
-          action: writeButton("Create a topic", createTopic, { tone: "primary" }),
+          action: create("Create a topic"),
           command: "fissile topic publish words.in --data hello",
         },
       ),
@@ -71,20 +78,13 @@ export function topicsPage(view) {
   };
   return () => [
     heading("Topics", {
-      actions: writeButton("New topic", createTopic, { shape: "plus", tone: "primary" }),
+      actions: create("New topic", "plus"),
     }),
     loaded([topics], list),
   ];
 }
 
 export function readers({ triggers }) {
-  const links = triggers
-    .slice(0, MOST_READERS)
-    .map((it, index) => [
-      index > 0 && ", ",
-      link(triggerLink({ kind: "topic", ...it }), labelOf(it)),
-    ]);
-  return triggers.length
-    ? [links, triggers.length > MOST_READERS && ` and ${triggers.length - MOST_READERS} more`]
-    : figure(0);
+  const links = triggers.map((it) => link(triggerLink({ kind: "topic", ...it }), labelOf(it)));
+  return listed(links, MOST_READERS);
 }

@@ -1,10 +1,12 @@
-// One event's story as a timeline: each call that it caused, and each attempt at those.
+// One event's trace as a timeline: each call that it caused, and each attempt at those.
 
 import { h } from "../core/dom.js";
 import { duration, plural } from "../core/format.js";
-import { href } from "../core/routing.js";
+import { href, param } from "../core/routing.js";
 import { LIVE } from "../core/view.js";
+import { reworded } from "../core/words.js";
 import { functionLink } from "../model/resources.js";
+import { barsOf, runLink } from "../model/runs.js";
 import {
   badge,
   card,
@@ -16,7 +18,9 @@ import {
   statusBadge,
   when,
 } from "../widgets/basics.js";
+import { timeline } from "../widgets/timeline.js";
 import { logLine } from "./function/logs.js";
+import { stepTitle } from "./run/steps.js";
 import { origin } from "./traces.js";
 
 const TONES = {
@@ -25,15 +29,17 @@ const TONES = {
   "dead-lettered": "bad",
   retrying: "warn",
   waiting: "warn",
+  purged: "muted",
+  cancelled: "muted",
+  superseded: "muted",
 };
 const PHASES = { queued: "Waiting", cold: "Cold start", good: "Running", bad: "Failed" };
-const DEEPEST = 8;
 
 export function tracePage(view, id) {
-  const trace = view.watch("v2/trace", { id }, LIVE);
+  const trace = view.watch("v2/trace", { id, namespace: param("namespace") }, LIVE);
   return () => [
     heading("Trace", { parent: ["Traces", href("traces")], about: h("code", id) }),
-    loaded([trace], story),
+    loaded([trace], content),
   ];
 }
 
@@ -47,30 +53,19 @@ function phasesOf({ time, queued, waited, cold_start, duration: running, status 
   return phases.filter(([, , length], place) => length > 0 || place === 2);
 }
 
-function story({ invocations, truncated }) {
-  const phases = invocations.flatMap((it) => attemptsOf(it).flatMap(phasesOf));
-  const start = Math.min(...phases.map(([, from]) => from));
-  const span = phases.length
-    ? Math.max(...phases.map(([, from, length]) => from + length)) - start
-    : 0;
-  const share = (seconds) => `${(100 * seconds) / (span || 1)}%`;
-  const bar = ([kind, from, length]) =>
-    h("i", {
-      class: kind,
-      title: `${PHASES[kind]}: ${duration(length)}`,
-      style: { left: share(from - start), width: share(length) },
-    });
-  const legend = Object.entries(PHASES).map(([kind, label]) =>
-    h("span.legend", h("i", { class: kind }), h("span.muted", label)),
-  );
-  const ruler = h(
-    ".step.ruler",
-    h("span"),
-    h(
-      ".marks.muted",
-      [0, 0.25, 0.5, 0.75, 1].map((part) => h("span", part ? duration(span * part) : "0")),
-    ),
-  );
+/** A step's bars, in the trace's own kinds. */
+function stepPhases(step) {
+  const kinds = { accent: "good", warn: "queued", muted: "queued" };
+  return barsOf(step).map(([kind, ...rest]) => [kinds[kind] ?? kind, ...rest]);
+}
+
+function barsIn(it) {
+  return [...attemptsOf(it).flatMap(phasesOf), ...it.steps.flatMap(stepPhases)];
+}
+
+function content({ invocations, truncated }) {
+  const phases = invocations.flatMap(barsIn);
+  const { start, span, ruler, legend, row } = timeline(phases, PHASES);
   return [
     truncated && notice("warn", "The event caused more calls than are shown here."),
     card(
@@ -79,6 +74,7 @@ function story({ invocations, truncated }) {
         ["Began", phases.length > 0 && when(start)],
         ["Took", duration(span)],
         ["Calls", invocations.length],
+        ["Waiting", invocations.filter((it) => it.state === "waiting").length || null],
         ["Attempts", invocations.flatMap(attemptsOf).length],
         [
           "Came from",
@@ -91,7 +87,12 @@ function story({ invocations, truncated }) {
       h(
         ".timeline",
         ruler,
-        invocations.map((it) => invocation(it, bar, invocations.length === 1)),
+        invocations
+          .map((it) => [
+            invocation(it, row, invocations.length === 1),
+            it.steps.map((step) => runStep(it, step, row)),
+          ])
+          .flat(2),
       ),
       legend,
     ),
@@ -103,36 +104,47 @@ function attemptsOf({ attempts }) {
   return attempts.filter((it) => !it.verdict);
 }
 
-function invocation(it, bar, isAlone) {
+function invocation(it, row, isAlone) {
   const address = { namespace: it.namespace, name: it.function };
   const attempts = attemptsOf(it);
+  const isRun = it.kind === "run";
   const isFine = it.state === "succeeded" && attempts.length < 2;
-  return h(
-    "details.invocation",
+  return row(
     {
-      key: `${it.id} ${it.function}`,
-      style: { "--depth": Math.min(it.depth, DEEPEST) },
-      drawn: (details, isNew) => isNew && (details.open = !isFine || isAlone),
+      // An event that waits has no invocation, and so no id.
+      key: [it.id, it.function, it.trigger, it.topic, it.sequence].join(" "),
+      depth: it.depth,
+      drawn: (details, isNew) => isNew && (details.open = !isFine || isAlone || isRun),
     },
-    h(
-      "summary.step",
-      h(
-        ".who",
-        h(".row", h("strong", it.function), badge({ tone: TONES[it.state], text: it.state })),
-        origin({ ...attempts[0], ...it }),
-      ),
-      h(".track", attempts.flatMap(phasesOf).map(bar)),
-    ),
-    h(
-      ".attempts.stack",
-      it.detail && h("p.verbatim", it.detail),
+    [
+      h(".row", h("strong", it.function), badge({ tone: TONES[it.state], text: it.state })),
+      origin({ ...attempts[0], ...it }),
+    ],
+    barsIn(it),
+    [
+      it.detail && h("p.verbatim", reworded(it.detail)),
       attempts.map(attempt),
       h(
         ".row.links",
-        link(functionLink(address), "Open the function"),
+        isRun
+          ? link(runLink({ ...address, name: it.event_id }), "Open the run")
+          : it.function && link(functionLink(address), "Open the function"),
         it.state === "dead-lettered" && link(href("deadletters", it.id), "Open the dead letter"),
       ),
-    ),
+    ],
+  );
+}
+
+function runStep({ id, namespace, event_id: name, depth }, step, row) {
+  const { error } = step.attempts.at(-1) ?? {};
+  return row(
+    { key: `${id} step ${step.step}`, depth: depth + 1 },
+    stepTitle(namespace, step),
+    stepPhases(step),
+    [
+      error && h("pre.bad.verbatim", `${error.type}: ${error.message}`),
+      h(".row.links", link(runLink({ namespace, name }, { step: step.step }), "Open the step")),
+    ],
   );
 }
 

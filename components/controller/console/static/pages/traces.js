@@ -2,9 +2,11 @@
 
 import { get } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { clock, duration, moment } from "../core/format.js";
+import { clock, duration, moment, some } from "../core/format.js";
 import { go, href, param } from "../core/routing.js";
+import { scope } from "../core/session.js";
 import { LIVE } from "../core/view.js";
+import { causeIn } from "../model/problems.js";
 import { functionLink } from "../model/resources.js";
 import {
   badge,
@@ -24,14 +26,20 @@ import { linkedSelection, selectionNotice } from "./dead-letters.js";
 export function tracesPage(view) {
   const selection = linkedSelection();
   const calls = view.poll(
-    () => get("v2/invocations", { ...selection, failed: param("show") === "failed", limit: 50 }),
+    () =>
+      get("v2/invocations", {
+        ...scope(),
+        ...selection,
+        failed: param("show") === "failed",
+        limit: 50,
+      }),
     LIVE,
   );
   const find = (event) => {
     event.preventDefault();
     go(href("traces", event.target.elements.wanted.value.trim()));
   };
-  const label = "An id, or TOPIC:SEQUENCE";
+  const label = "An id, or such as orders #12";
   const none = () =>
     param("show")
       ? empty("trace", "No failed calls", "Every failure is recorded, and would be here.")
@@ -62,10 +70,19 @@ export function tracesPage(view) {
   ];
 }
 
-export function origin({ kind, trigger, topic, sequence, method, path }) {
+export function origin({ kind, trigger, topic, sequence, method, path, event_id, serves }) {
+  const ofRun =
+    kind === "run"
+      ? `run ${event_id}`
+      : serves?.length > 0
+        ? `for ${some(serves, 3)}`
+        : kind === "workflow" && "the run's code";
+  if (ofRun) return h("span.source.workflow", icon("workflow"), h("code", ofRun));
   const shape = kind === "async" ? "http" : kind;
-  const request = shape === "http" && (trigger && path ? `${method} ${path}` : "direct call");
-  const text = topic ? `${topic} #${sequence}` : request || trigger;
+  const unrouted = kind === "async" ? "async call" : "direct call";
+  const request = shape === "http" && (trigger && path ? `${method} ${path}` : unrouted);
+  // A redriven event has no place in its topic.
+  const text = topic && sequence ? `${topic} #${sequence}` : topic || request || trigger;
   return h("span.source", { class: shape }, icon(shape), h("code", text));
 }
 
@@ -78,13 +95,13 @@ export function callTable(calls, showsFunction = true) {
     },
     showsFunction && {
       title: "Function",
+      style: "names",
       cell: (it) => named(address(it), functionLink(address(it))),
     },
-    { title: "From", style: "minor clipped", cell: origin },
+    { title: "From", style: "minor names", cell: origin },
     {
       title: "Status",
-      cell: (it) =>
-        it.verdict ? badge({ tone: "bad", text: "Given up" }) : statusBadge(it.status),
+      cell: (it) => (it.verdict ? verdictBadge(it.verdict) : statusBadge(it.status)),
     },
     { title: "Notes", style: "minor wide muted", cell: notes },
     { title: "Took", style: "number minor", cell: (it) => !it.verdict && duration(it.duration) },
@@ -97,13 +114,15 @@ export function callTable(calls, showsFunction = true) {
   );
 }
 
+function verdictBadge(verdict) {
+  return badge(verdict === "Superseded" ? { text: verdict } : { tone: "bad", text: "Given up" });
+}
+
 function notes({ verdict, attempt, cold_start, message }) {
-  // A traceback ends with its cause.
-  const cause = message?.startsWith("Traceback") ? message.trimEnd().split("\n").at(-1) : message;
   const all = [
     !verdict && attempt > 1 && `attempt ${attempt}`,
     cold_start > 0 && `cold start ${duration(cold_start)}`,
-    cause,
+    causeIn(message),
   ];
   return all.filter(Boolean).join(" · ");
 }

@@ -1,14 +1,16 @@
 // One trigger: its load, its settings, and its controls.
 
-import { send } from "../core/api.js";
+import { get, send } from "../core/api.js";
+import { reworded } from "../core/words.js";
 import { h } from "../core/dom.js";
-import { duration, moment } from "../core/format.js";
+import { duration, moment, momentIn } from "../core/format.js";
 import { href } from "../core/routing.js";
 import { LIVE } from "../core/view.js";
 import { deleteTrigger, editTrigger, replayTrigger, setPaused } from "../forms/trigger.js";
 import { watchLoads } from "../model/loads.js";
-import { at, health, labelOf } from "../model/resources.js";
-import { TRIGGER_TYPES, describe, isPattern, placeOf } from "../model/triggers.js";
+import { stateOf } from "../model/problems.js";
+import { at, labelOf } from "../model/resources.js";
+import { TRIGGER_TYPES, describe, isPattern, placeOf, selectionOf } from "../model/triggers.js";
 import {
   card,
   facts,
@@ -30,18 +32,28 @@ export function triggerPage(view, kind, namespace, name) {
   const address = { namespace, name };
   const resource = view.watch(...at(TRIGGER_TYPES[kind], address), LIVE);
   const loads = watchLoads(view, namespace);
-  const calls = view.watch("v2/invocations", { namespace, trigger: name, limit: 15 }, LIVE);
+  // Which calls are its own is known once it has been read.
+  let [selection, calls] = [null, null];
+  const readCalls = () => get("v2/invocations", { ...selection, limit: 15 });
   const schedule = kind === "timer" && view.watch("v2/schedule", { ...address, count: 1 }, LIVE);
   const status = kind === "http" && view.watch("v2/status");
   const content = (trigger) => {
     const load = loads.ofTrigger(trigger);
-    const { tone, detail } = health(trigger.resource);
-    const trouble = trigger.resource.spec.paused
-      ? "It is paused. Resume it to deliver events."
-      : detail || load.waiting;
+    selection = selectionOf(trigger);
+    calls ??= view.poll(readCalls, LIVE);
+    const { tone, text, detail } = stateOf(trigger.resource, load);
+    const trouble =
+      text === "Paused"
+        ? `${detail || "It is paused."} Resume it to deliver events.`
+        : detail || reworded(load.waiting);
     return [
       trouble && notice(tone === "bad" ? tone : "warn", h("span.verbatim", trouble)),
-      loadTiles(load, { namespace, trigger: name }),
+      loadTiles(load, selection),
+      trigger.isAsync &&
+        h(
+          "p.muted",
+          "It stores each call and answers at once. The figures and calls here are those of every async call to its function.",
+        ),
       card("Settings", settings(trigger, load, schedule.value?.times[0], status.value?.router)),
       card(
         "Latest calls",
@@ -56,7 +68,7 @@ export function triggerPage(view, kind, namespace, name) {
     return [
       heading(labelOf(address), {
         parent: ["Triggers", href("triggers")],
-        state: trigger && health(trigger.resource),
+        state: trigger && stateOf(trigger.resource, loads.ofTrigger(trigger)),
         actions: trigger && controls(trigger),
       }),
       loaded([resource], () => content(trigger)),
@@ -104,12 +116,18 @@ function settings(trigger, load, nextTick, router) {
   const plain = (value) => value && h("code", String(value));
   return facts([
     [trigger.type.title, kind === "topic" ? topicLink({ broker, topic: source }) : plain(source)],
-    ["Function", functionLinks(trigger)],
+    [trigger.workflow ? "Starts" : "Calls", functionLinks(trigger)],
+    ["Run's id", plain(spec.runId)],
     ["Address", router && plain(router + (spec.prefix || spec.relativeurl))],
     ["Answers", spec.invocationMode === "async" && "At once; the call is durable"],
     ["Broker", broker],
     ["Time zone", spec.timezone],
-    ["Next tick", nextTick && moment(nextTick)],
+    [
+      "Next tick",
+      nextTick &&
+        !spec.paused &&
+        h("time", { title: moment(nextTick) }, momentIn(nextTick, spec.timezone)),
+    ],
     ["Response topic", output(spec.respTopic)],
     ["Error topic", output(spec.errorTopic)],
     ["Retries", kind !== "http" && (spec.maxRetries ?? 4)],

@@ -1,16 +1,19 @@
 // The small parts that every page is made of.
 
 import { h } from "../core/dom.js";
-import { NONE, ago, count, moment } from "../core/format.js";
+import { NONE, ago, count, due, moment } from "../core/format.js";
 import { param, setParam } from "../core/routing.js";
-import { may } from "../core/session.js";
+import { may, session } from "../core/session.js";
 import { icon } from "./icons.js";
 
-/** Its action runs once at a time. `needs` hides it from a token that may not do it. */
-export function button(label, action, { shape, tone, needs, disabled, about, bare } = {}) {
+/**
+ * Its action runs once at a time, and once for a double click or a held key unless it `repeats`.
+ * `needs` hides it from a token that may not do it.
+ */
+export function button(label, action, { shape, tone, needs, disabled, about, bare, repeats } = {}) {
   if (needs && !may(needs)) return null;
-  const onclick = async ({ currentTarget: { dataset } }) => {
-    if (dataset.busy) return;
+  const onclick = async ({ currentTarget: { dataset }, detail: clicks }) => {
+    if (dataset.busy || (clicks > 1 && !repeats)) return;
     dataset.busy = "true";
     try {
       await action();
@@ -24,10 +27,15 @@ export function button(label, action, { shape, tone, needs, disabled, about, bar
     class: bare ? "bare" : tone,
     disabled,
     onclick,
+    onkeydown: repeats ? null : ignoreHeldEnter,
     "aria-label": name,
     title: bare && name,
   };
   return h("button", props, shape && icon(shape), !bare && label);
+}
+
+export function ignoreHeldEnter(event) {
+  if (event.repeat && event.key === "Enter") event.preventDefault();
 }
 
 export function writeButton(label, action, options) {
@@ -46,18 +54,40 @@ export function link(target, ...content) {
   return target ? h("a", { href: target }, content) : h("span", content);
 }
 
-/** A name, with its namespace where that is not the default. */
+/** A name, with its namespace where that is neither the default nor the chosen one. */
 export function named({ namespace, name }, target) {
   return h(
     "a.name",
     { href: target },
-    namespace !== "default" && h("span.muted", `${namespace}/`),
+    namespace !== (session.namespace || "default") && namespace && h("span.muted", `${namespace}/`),
     name,
   );
 }
 
 export function when(time) {
   return time ? h("time.muted", { title: moment(time) }, ago(time)) : NONE;
+}
+
+export function until(time) {
+  return time ? h("time", { title: moment(time) }, due(time)) : h("span.faint", NONE);
+}
+
+export function meter(label, value, most, tone = "accent") {
+  return h(".meter", {
+    role: "progressbar",
+    "aria-label": label,
+    "aria-valuenow": value,
+    "aria-valuemax": most,
+    class: tone,
+    style: { "--share": `${Math.min((100 * value) / (most || 1), 100)}%` },
+  });
+}
+
+/** `items` with commas between, and only the first `most` of them. */
+export function listed(items, most = 3) {
+  const rest = items.length - most;
+  const shown = items.slice(0, most).map((it, index) => [index > 0 && ", ", it]);
+  return items.length ? [shown, rest > 0 && ` and ${count(rest)} more`] : figure(0);
 }
 
 /** A number that is only worth seeing when it is not zero. */
@@ -163,6 +193,18 @@ export function filterTest() {
     const all = texts.join(" ").toLowerCase();
     return words.every((word) => all.includes(word));
   };
+}
+
+/** For more options than `choices` has room for. They are `[value, label]` pairs. */
+export function picker(label, value, options, choose) {
+  const known = options.some(([option]) => option === value);
+  return h(
+    "select",
+    { "aria-label": label, value, onchange: ({ target }) => choose(target.value) },
+    [...options, ...(known ? [] : [[value, value]])].map(([option, text]) =>
+      h("option", { key: option, value: option }, text),
+    ),
+  );
 }
 
 /** Buttons of which one is chosen, kept in the link. `options` maps values to labels. */

@@ -6,8 +6,15 @@ import { endingOf, highlight } from "./highlight.js";
 // After Escape, Tab moves the focus on, so the editor is no trap for a keyboard.
 let letsTabPass = false;
 let coloured = {};
+let takesFocus = false;
 
-export function editor({ label, text, filename, change, readonly }) {
+/** The next editor that is drawn takes the focus. */
+export function focusEditor() {
+  takesFocus = true;
+}
+
+/** `faultyLine` is marked, and scrolled to. */
+export function editor({ label, text, filename, change, readonly, faultyLine }) {
   if (coloured.text !== text || coloured.filename !== filename) {
     const numbers = text
       .split("\n")
@@ -26,11 +33,24 @@ export function editor({ label, text, filename, change, readonly }) {
     autocapitalize: "off",
     oninput: ({ target }) => change(target.value),
     onkeydown: readonly ? null : (event) => assist(event, filename),
+    drawn: (area) => {
+      if (takesFocus) area.focus();
+      takesFocus = false;
+    },
   });
+  const fault =
+    faultyLine &&
+    h(".fault", {
+      key: `${filename} ${faultyLine}`,
+      role: "img",
+      "aria-label": `Error on line ${faultyLine}`,
+      style: { "--line": faultyLine },
+      drawn: (mark, isNew) => isNew && mark.scrollIntoView({ block: "nearest", inline: "start" }),
+    });
   return h(
     ".editor",
     h("pre.gutter", { "aria-hidden": "true" }, coloured.numbers),
-    h(".layers", coloured.copy, input),
+    h(".layers", fault, coloured.copy, input),
   );
 }
 

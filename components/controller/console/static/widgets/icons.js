@@ -28,6 +28,18 @@ export const SHAPES = {
   theme: `${ring(12, 12, 9)}M12 3v18M12 8l6-2.5M12 13l8.5-3.5M12 18l8.5-3.5`,
   leave: "M10 4H5v16h5M15 8l4 4-4 4M9 12h10",
   version: `M3 4h9l9 9-8 8-10-9z${ring(8, 8.5, 0.6)}`,
+  minus: "M5 12h14",
+  fit: "M4 9V4h5M15 4h5v5M20 15v5h-5M9 20H4v-5",
+  check: "M5 12.5l4.5 4.5L19 7.5",
+  secret: "M5 11h14v9H5zM8 11V8a4 4 0 0 1 8 0v3",
+  configmap: `M4 7h9M19 7h1M4 17h1M11 17h9${ring(16, 7, 2.5)}${ring(8, 17, 2.5)}`,
+  workflow: "M3 4h7v6H3zM14 14h7v6h-7zM6.5 10v7H14",
+  app: "M4 4h7v7H4zM13 4h7v7h-7zM4 13h7v7H4zM13 13h7v7h-7z",
+  state: "M4 6c0-4 16-4 16 0s-16 4-16 0v12c0 4 16 4 16 0V6M4 12c0 4 16 4 16 0",
+  delayed: "M6 3h12M6 21h12M7 3c0 10 10 8 10 18M17 3c0 10-10 8-10 18",
+  signal: "M6 21V4h12l-3 4.5 3 4.5H6",
+  choice: "M12 3l9 9-9 9-9-9z",
+  branches: "M3 12h18M7 12c4 0 3-7 7-7h7M7 12c4 0 3 7 7 7h7",
   logs: "M4 6l5 5-5 5M12 18h8",
 };
 
@@ -35,6 +47,6 @@ export function icon(name) {
   return h(
     "svg.icon",
     { viewBox: "0 0 24 24", "aria-hidden": "true" },
-    h("path", { d: SHAPES[name] }),
+    h("path", { d: SHAPES[name] ?? SHAPES.trigger }),
   );
 }

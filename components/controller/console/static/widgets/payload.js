@@ -29,6 +29,11 @@ export function payload(content) {
   );
 }
 
+/** A value that came as part of a JSON answer. */
+export function jsonPayload(value) {
+  return payload({ data: JSON.stringify(value ?? null) });
+}
+
 export function headerList(pairs) {
   return (
     pairs.length > 0 &&
@@ -64,6 +69,34 @@ function isJson(text) {
   } catch {
     return false;
   }
+}
+
+/** The line of the field that a schema's `problem` starts with, or else of the nearest around it. */
+export function lineOfField(json, problem) {
+  // For each open object its key, and for each open list its index.
+  const path = [];
+  const spelled = (step) =>
+    typeof step === "number"
+      ? `[${step}]`
+      : /^[-\p{L}\p{N}_]+$/u.test(step)
+        ? `.${step}`
+        : `['${step}']`;
+  let [found, previous] = [null, ""];
+  for (const { 0: token, index } of json.matchAll(JSON_TOKEN)) {
+    const inList = typeof path.at(-1) === "number";
+    if (token === "}" || token === "]") path.pop();
+    else if (token === ",") path.push(inList ? path.pop() + 1 : path.pop());
+    else if (path.length && !inList && "{,".includes(previous))
+      path.splice(-1, 1, JSON.parse(token));
+    else if (token !== ":") {
+      const field = path.map(spelled).join("").replace(/^\./, "");
+      if (field && problem.startsWith(field) && /^[.[: ]/.test(problem.slice(field.length)))
+        found = index;
+      if (token === "{" || token === "[") path.push(token === "[" ? 0 : "");
+    }
+    previous = token;
+  }
+  return found === null ? null : json.slice(0, found).split("\n").length;
 }
 
 /** Token by token, because parsing would round a large number and drop a repeated key. */

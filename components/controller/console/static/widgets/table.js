@@ -5,11 +5,11 @@ import { count } from "../core/format.js";
 import { param, setParam } from "../core/routing.js";
 import { button, remark } from "./basics.js";
 
-const PAGE = 50;
+export const PAGE = 50;
 
 /**
  * A column is `{title, cell, order, style}`. `order` gives what to sort by, and `style` is any of
- * `number`, `wide`, `end` and `minor`, which a narrow screen leaves out.
+ * `number`, `wide`, `names`, which wraps, `end` and `minor`, which a narrow screen leaves out.
  */
 export function table(columns, rows, keyOf) {
   if (!rows.length) return remark("Nothing matches the filter.");
@@ -22,22 +22,36 @@ export function table(columns, rows, keyOf) {
       { key: keyOf(row) },
       columns.map(({ cell, style }) => h("td", { class: style }, cell(row))),
     );
+  const first = (page - 1) * PAGE;
   return [
     h(
       ".scroller",
       h("table", h("thead", h("tr", columns.map(header))), h("tbody", shown.map(line))),
     ),
-    pages > 1 &&
-      h(
-        "footer.row.pager",
-        h(
-          "span.muted",
-          `${count((page - 1) * PAGE + 1)}–${count((page - 1) * PAGE + shown.length)} of ${count(rows.length)}`,
-        ),
-        button("Previous", () => setParam("page", page - 1), { disabled: page === 1 }),
-        button("Next", () => setParam("page", page + 1), { disabled: page === pages }),
-      ),
+    pager(
+      `${count(first + 1)}–${count(first + shown.length)} of ${count(rows.length)}`,
+      page > 1 && (() => setParam("page", page - 1)),
+      page < pages && (() => setParam("page", page + 1)),
+    ),
   ];
+}
+
+/** For a source from `view.pages`. */
+export function pagerOf(source) {
+  const { total, next } = source.value;
+  return pager(
+    total > 0 && `${count(total)} in all`,
+    !source.isFirst() && source.back,
+    next && source.forward,
+  );
+}
+
+function pager(note, back, forward) {
+  const turn = (label, action) => button(label, action, { disabled: !action, repeats: true });
+  return (
+    Boolean(back || forward) &&
+    h("footer.row.pager", h("span.muted", note), turn("Previous", back), turn("Next", forward))
+  );
 }
 
 function directionOf({ title }) {

@@ -1,5 +1,6 @@
 // What a function prints, as it comes.
 
+import { batches, open } from "../../core/api.js";
 import { h } from "../../core/dom.js";
 import { clock, moment } from "../../core/format.js";
 import { href, param } from "../../core/routing.js";
@@ -8,6 +9,8 @@ import { button, card, filterBox, loaded, remark } from "../../widgets/basics.js
 
 const TERMINAL_COLOURS = /\x1b\[[0-9;]*m/g;
 const TYPING_PAUSE = 250;
+// Seconds before a call from which its lines are sought, so the server reads little of the log.
+const LOOKBACK = 120;
 
 export function logsTab(view, address) {
   const log = followLog(view, address, 500, () => param("q"));
@@ -36,7 +39,7 @@ export function followLog(view, address, most, grep = () => "") {
   // Each connection starts with the latest lines, so none is missed or shown twice.
   const source = view.follow(
     target,
-    () => ({ ...params, follow: true, last: most, grep: grep() }),
+    () => ({ ...params, follow: true, last: most, grep: grep(), ignore_case: true }),
     take,
     () => (lines = []),
   );
@@ -61,6 +64,20 @@ export function followLog(view, address, most, grep = () => "") {
           : nothing(),
       ),
   };
+}
+
+/** The `last` lines that one call printed. */
+export async function readCallLog({ id, namespace, function: name, time }, last) {
+  const [target, params] = at(FUNCTION, { namespace, name }, "logs");
+  const since = new Date((time - LOOKBACK) * 1000).toISOString();
+  const lines = [];
+  try {
+    const response = await open("GET", target, { ...params, request_id: id, since, last });
+    for await (const batch of batches(response)) lines.push(...batch);
+  } catch (error) {
+    if (error.status !== 404) throw error;
+  }
+  return lines;
 }
 
 export function logLine({ time, text, request_id, dropped }, key) {

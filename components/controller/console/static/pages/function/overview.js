@@ -7,8 +7,10 @@ import { LIVE } from "../../core/view.js";
 import { chooseTrigger } from "../../forms/trigger.js";
 import { drawFlow } from "../../map/drawing.js";
 import { around, buildGraph } from "../../map/graph.js";
-import { watchLoads } from "../../model/loads.js";
-import { FUNCTION, at, functionLink } from "../../model/resources.js";
+import { viewport } from "../../map/viewport.js";
+import { backlogOf } from "../../model/loads.js";
+import { problemsIn } from "../../model/problems.js";
+import { FUNCTION, appLink, appOf, at, functionLink, keyspaceLink } from "../../model/resources.js";
 import { readTriggers } from "../../model/triggers.js";
 import {
   badge,
@@ -36,18 +38,18 @@ const TIMES = [
   { field: "p50", label: "Median", tone: "accent" },
 ];
 const INSTANCE_COLUMNS = [
-  { title: "Instance", cell: (it) => h("code", it.id) },
+  { title: "Instance", style: "names", cell: (it) => h("code", it.id) },
   {
     title: "State",
     cell: (it) => badge({ tone: it.state === "ready" ? "good" : "warn", text: it.state }),
   },
-  { title: "Version", style: "minor", cell: (it) => it.version || "current" },
+  { title: "Version", style: "minor names", cell: (it) => it.version || "current" },
   { title: "Started", style: "end", cell: (it) => when(it.created) },
 ];
 
-export function overviewTab(view, address) {
+export function overviewTab(view, address, packageAddress, loads) {
   const { namespace, name } = address;
-  const loads = watchLoads(view, namespace);
+  const { draw: show } = viewport();
   const series = view.watch(...at(FUNCTION, address, "series"), LIVE);
   const instances = view.watch(...at(FUNCTION, address, "pods"), LIVE);
   const calls = view.watch("v2/invocations", { namespace, function: name, limit: 8 }, LIVE);
@@ -58,7 +60,9 @@ export function overviewTab(view, address) {
     const nodes = buildGraph([resource], triggers.value);
     // Only this function was read, so nothing is known against the others.
     for (const node of nodes) node.isAbsent = false;
-    if (nodes.length > 1) return h(".canvas", drawFlow(around([nodes[0]], MOST_NEIGHBOURS), loads));
+    const problems = problemsIn({ functions: [resource], triggers: triggers.value, loads });
+    if (nodes.length > 1)
+      return show([drawFlow(around([nodes[0]], MOST_NEIGHBOURS), loads, problems)]);
     const action = writeButton("Add a trigger", () => chooseTrigger({ namespace, function: name }));
     return empty(
       "trigger",
@@ -111,12 +115,13 @@ export function loadTiles(load, selection) {
     ["Calls", rate(load.rate)],
     [
       "Failing",
-      percent(load.error_rate, load.rate),
-      load.error_rate && "bad",
+      percent(load.last_minute_errors, load.last_minute_calls),
+      load.last_minute_errors && "bad",
       href("traces", { ...selection, show: "failed" }),
     ],
     ["Median", duration(load.p50)],
-    ["Backlog", count(load.backlog)],
+    ["Running", count(load.in_flight)],
+    ["Backlog", count(backlogOf(load))],
     [
       "Dead letters",
       count(load.dead_letters),
@@ -127,8 +132,14 @@ export function loadTiles(load, selection) {
 }
 
 function settings({ metadata, spec }) {
+  const app = appOf({ metadata });
+  const keyspace = spec.state && { ...metadata, name: spec.state.keyspace || metadata.name };
   const names = (list) => list?.map((it) => it.name).join(", ");
+  const links = (field) =>
+    spec[field]?.length > 0 &&
+    spec[field].map(({ name }, index) => [index > 0 && ", ", link(href(field, { q: name }), name)]);
   return facts([
+    ["App", app && link(appLink(app), app.name)],
     [
       "Environment",
       spec.environment?.name &&
@@ -138,9 +149,10 @@ function settings({ metadata, spec }) {
     ["Entry point", spec.package?.functionName],
     ["Timeout", duration(spec.functionTimeout)],
     ["Most instances", spec.concurrency],
+    ["State", keyspace && link(keyspaceLink(keyspace), keyspace.name)],
     ["Variables", names(spec.env)],
-    ["Secrets", names(spec.secrets)],
-    ["Configmaps", names(spec.configmaps)],
+    ["Secrets", links("secrets")],
+    ["Configmaps", links("configmaps")],
     ["Created", when(metadata.creationTimestamp)],
   ]);
 }

@@ -1,7 +1,7 @@
 // A function's versions, the aliases that point at them, and the canaries that move its calls.
 
 import { h } from "../../core/dom.js";
-import { count, plural } from "../../core/format.js";
+import { count, moment, plural } from "../../core/format.js";
 import { LIVE } from "../../core/view.js";
 import {
   createAlias,
@@ -9,10 +9,20 @@ import {
   editAlias,
   publishVersion,
   rollBack,
+  wayBack,
 } from "../../forms/release.js";
 import { deleteResource } from "../../forms/resource.js";
 import { ALIAS, CANARY, FUNCTION, at, health } from "../../model/resources.js";
-import { badge, card, empty, loaded, remark, when, writeButton } from "../../widgets/basics.js";
+import {
+  badge,
+  card,
+  empty,
+  loaded,
+  meter,
+  remark,
+  when,
+  writeButton,
+} from "../../widgets/basics.js";
 import { table } from "../../widgets/table.js";
 
 const CANARY_STATES = {
@@ -22,7 +32,7 @@ const CANARY_STATES = {
   aborted: { tone: "warn", text: "Aborted" },
 };
 const VERSION_COLUMNS = [
-  { title: "Version", cell: (it) => h("strong", it.name) },
+  { title: "Version", style: "names", cell: (it) => h("strong", it.name) },
   {
     title: "Aliases",
     cell: (it) =>
@@ -94,13 +104,14 @@ function aliasColumns(versions) {
       ? primary
       : `${primary} ${spec.weight}%, ${spec.secondaryVersion} ${100 - spec.weight}%`;
   };
-  const actions = ({ metadata, status }) => {
+  const actions = (alias) => {
+    const { metadata } = alias;
     const about = metadata.name;
     return h(
       ".row",
-      writeButton("Roll back", () => rollBack(metadata), {
+      writeButton("Roll back", () => rollBack(alias), {
         about,
-        disabled: !status?.history?.length,
+        disabled: !wayBack(alias),
       }),
       writeButton("Edit", () => editAlias(metadata, versions), {
         about,
@@ -109,14 +120,14 @@ function aliasColumns(versions) {
       }),
       writeButton(
         "Delete",
-        () => deleteResource(ALIAS, metadata, "Triggers that name it have nothing to call."),
+        () => deleteResource(ALIAS, metadata, "Calls through it fail from then on."),
         { about, shape: "trash", bare: true },
       ),
     );
   };
   return [
-    { title: "Alias", cell: (it) => h("strong", it.metadata.name) },
-    { title: "Points at", style: "wraps", cell: target },
+    { title: "Alias", style: "names", cell: (it) => h("strong", it.metadata.name) },
+    { title: "Points at", style: "names", cell: target },
     { title: "Status", style: "minor", cell: (it) => badge(health(it)) },
     { title: "", style: "end", cell: actions },
   ];
@@ -124,8 +135,11 @@ function aliasColumns(versions) {
 
 function canary({ metadata, spec, status = {} }) {
   const state = CANARY_STATES[status.status ?? "pending"];
-  const weight = status.weight ?? 0;
-  const remove = () => deleteResource(CANARY, metadata, "The calls stay split as they are now.");
+  const hasEnded = state !== CANARY_STATES.pending;
+  const consequence = hasEnded
+    ? "It has ended, so no calls move."
+    : "The calls stay split as they are now.";
+  const remove = () => deleteResource(CANARY, metadata, consequence);
   return h(
     ".canary.padded.stack",
     { key: metadata.name },
@@ -137,13 +151,24 @@ function canary({ metadata, spec, status = {} }) {
       h(".spacer"),
       writeButton("Delete", remove, { about: metadata.name, shape: "trash", bare: true }),
     ),
-    h(".meter", {
-      role: "progressbar",
-      "aria-label": `Share of ${spec.newfunction}`,
-      "aria-valuenow": weight,
-      class: state.tone,
-      style: { "--share": `${weight}%` },
-    }),
+    hasEnded ? past(spec, status) : progress(spec, status),
+  );
+}
+
+/** Where calls go now is the alias's or the trigger's to say. */
+function past(spec, { message, steppedAt, conditions = [] }) {
+  const times = [steppedAt, ...conditions.map((it) => it.lastTransitionTime)].filter(Boolean);
+  const ended = times.length > 0 && ` Ended ${moment(Math.max(...times.map(Date.parse)) / 1000)}.`;
+  return [
+    h("p.sentence", message),
+    h("p.muted", `From ${spec.oldfunction} to ${spec.newfunction}.`, ended),
+  ];
+}
+
+function progress(spec, status) {
+  const weight = status.weight ?? 0;
+  return [
+    meter(`Share of ${spec.newfunction}`, weight, 100),
     h(
       ".row",
       h("span", h("b", `${weight}% `), spec.newfunction),
@@ -157,5 +182,5 @@ function canary({ metadata, spec, status = {} }) {
       status.calls > 0 &&
         ` Last step: ${plural(status.calls, "call")}, ${count(status.failures)} failed.`,
     ),
-  );
+  ];
 }

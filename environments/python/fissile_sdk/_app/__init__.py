@@ -1,0 +1,1 @@
+"""Apps: handlers declared with decorators, which compile to resources and answer calls."""

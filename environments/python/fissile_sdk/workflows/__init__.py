@@ -1,0 +1,1 @@
+"""Workflows in code. `fissile_sdk` exports the names that users need."""

@@ -1,0 +1,1 @@
+"""Deploys an app: finds its files, imports it in a child, and applies its resources."""

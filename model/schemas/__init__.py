@@ -1,0 +1,1 @@
+"""Users' JSON Schemas: compiling them, checking values, and making examples."""

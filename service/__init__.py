@@ -1,0 +1,1 @@
+"""What any component needs: tasks, backoff, a work queue, listening and TLS."""
