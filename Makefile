@@ -6,11 +6,15 @@ IMAGE_PREFIX ?= localhost/fissile
 TAG ?= $(shell sed -n 's/^appVersion: //p' deploy/charts/fissile/Chart.yaml)
 
 IMAGES ?= $(filter-out standalone,$(basename $(notdir $(wildcard deploy/images/*.Containerfile))))
+EXTRAS := azure debug fastapi kafka mcp mqtt nats rabbitmq redis s3 wasm
 VENV := .venv/bin/python -m
 PYTEST := $(VENV) pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder -rfEs
 PIP := $(VENV) pip install --quiet --disable-pip-version-check
-LOCK := env -u PIP_FIND_LINKS -u UV_FIND_LINKS $(UV) pip compile --quiet --universal \
-	--python-version 3.11 --generate-hashes --no-header --no-annotate
+COMPILE := env -u PIP_FIND_LINKS -u UV_FIND_LINKS $(UV) pip compile --quiet \
+	--generate-hashes --no-header --no-annotate
+LOCK := $(COMPILE) --universal --python-version 3.11
+# Images get the versions that the tests run with.
+IMAGE_LOCK := $(COMPILE) --python-platform linux --python-version 3.13 --constraints requirements/dev.txt
 
 # Fissile is many processes, and each would compile its imports anew.
 unexport PYTHONDONTWRITEBYTECODE
@@ -63,6 +67,10 @@ lock: $(filter .venv/%,$(UV)) ## Update requirements/ after a change to pyprojec
 	$(LOCK) pyproject.toml requirements/build.in --extra dev --output-file requirements/dev.txt
 	$(LOCK) pyproject.toml requirements/build.in --constraints requirements/dev.txt \
 		--output-file requirements/run.txt
+	$(IMAGE_LOCK) pyproject.toml $(EXTRAS:%=--extra %) --output-file requirements/images/fissile.txt
+	set -e; for wanted in requirements/images/*.in; do \
+		$(IMAGE_LOCK) $$wanted --output-file $${wanted%.in}.txt; \
+	done
 
 # The lock files are complete. An old pip that resolves them again takes newer releases for extras.
 .venv/%.installed: requirements/%.txt pyproject.toml | .venv/bin/pip

@@ -15,7 +15,6 @@ services:
       - 127.0.0.1:8880:8880
     volumes:
       - data:/data
-    init: true
     restart: unless-stopped
     stop_grace_period: 20s
     healthcheck:

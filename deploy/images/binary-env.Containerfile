@@ -1,10 +1,11 @@
 # The runtime for scripts and compiled programs.
 FROM python:3.13-slim
-RUN apt-get update && apt-get install --yes --no-install-recommends curl \
+RUN apt-get update \
+ && apt-get install --yes --no-install-recommends curl tini \
  && rm -rf /var/lib/apt/lists/*
-RUN --mount=source=requirements/dev.txt,target=/dev.txt \
-    sed -n 's/ *\\$//; /==/p' /dev.txt > /tmp/pins.txt \
- && pip install --no-cache-dir --constraint /tmp/pins.txt flask httptools wsproto
+RUN python -m compileall -q -x '/(site-packages|test|idlelib|turtledemo)/' /usr/local/lib/python3.13
+COPY requirements/images/binary-env.txt /requirements.txt
+RUN pip install --no-cache-dir --no-deps --require-hashes --only-binary :all: -r /requirements.txt
 COPY environments/python /app/python
 COPY environments/binary /app/binary
 RUN python -m compileall -q /app
@@ -13,4 +14,4 @@ ENV HOME=/tmp
 WORKDIR /app
 USER 10001:10001
 EXPOSE 8888
-ENTRYPOINT ["python", "/app/binary/server.py"]
+ENTRYPOINT ["/usr/bin/tini", "-s", "--", "python", "/app/binary/server.py"]

@@ -1,8 +1,11 @@
 # The FastAPI-style runtime. Its packages are built by python-builder.
 FROM python:3.13-slim
-RUN --mount=source=requirements/dev.txt,target=/dev.txt \
-    sed -n 's/ *\\$//; /==/p' /dev.txt > /tmp/pins.txt \
- && pip install --no-cache-dir --constraint /tmp/pins.txt flask httptools wsproto fastapi
+RUN apt-get update \
+ && apt-get install --yes --no-install-recommends tini \
+ && rm -rf /var/lib/apt/lists/*
+RUN python -m compileall -q -x '/(site-packages|test|idlelib|turtledemo)/' /usr/local/lib/python3.13
+COPY requirements/images/python-fastapi-env.txt /requirements.txt
+RUN pip install --no-cache-dir --no-deps --require-hashes --only-binary :all: -r /requirements.txt
 COPY environments/python /app/python
 RUN python -m compileall -q /app
 ENV RUNTIME_HOST=0.0.0.0
@@ -10,4 +13,4 @@ ENV HOME=/tmp
 WORKDIR /app
 USER 10001:10001
 EXPOSE 8888
-ENTRYPOINT ["python", "/app/python/fastapi_server.py"]
+ENTRYPOINT ["/usr/bin/tini", "-s", "--", "python", "/app/python/fastapi_server.py"]

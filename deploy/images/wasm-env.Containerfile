@@ -1,8 +1,11 @@
 # The WebAssembly runtime.
 FROM python:3.13-slim
-RUN --mount=source=requirements/dev.txt,target=/dev.txt \
-    sed -n 's/ *\\$//; /==/p' /dev.txt > /tmp/pins.txt \
- && pip install --no-cache-dir --constraint /tmp/pins.txt flask httptools wsproto wasmtime
+RUN apt-get update \
+ && apt-get install --yes --no-install-recommends tini \
+ && rm -rf /var/lib/apt/lists/*
+RUN python -m compileall -q -x '/(site-packages|test|idlelib|turtledemo)/' /usr/local/lib/python3.13
+COPY requirements/images/wasm-env.txt /requirements.txt
+RUN pip install --no-cache-dir --no-deps --require-hashes --only-binary :all: -r /requirements.txt
 COPY environments/python /app/python
 COPY environments/wasm /app/wasm
 RUN python -m compileall -q /app
@@ -11,4 +14,4 @@ ENV HOME=/tmp
 WORKDIR /app
 USER 10001:10001
 EXPOSE 8888
-ENTRYPOINT ["python", "/app/wasm/server.py"]
+ENTRYPOINT ["/usr/bin/tini", "-s", "--", "python", "/app/wasm/server.py"]

@@ -1,4 +1,4 @@
-"""What the name of one of Fission's images says about how it must run."""
+"""What the name of an image says about how it must run."""
 
 import re
 
@@ -7,6 +7,9 @@ from fissile.kube.pods import labels
 
 # Fission's builder images have no entry point.
 BUILDER_COMMAND = ["/builder", "/packages"]
+
+# How the entry point of each of our own images begins.
+INIT = ["/usr/bin/tini", "-s", "--"]
 
 AS_ROOT = {"runAsUser": 0, "runAsGroup": 0, "runAsNonRoot": False}
 # What root needs to own and unpack files. The `baseline` Pod Security Standard allows them.

@@ -105,7 +105,8 @@ class PodSpecs:
         # Our runtimes finish their calls after SIGTERM. Others may not, so theirs comes late.
         late_sigterm = mode == "replica" and not self.settings.is_ours("function", image)
         holder = FETCHER if late_sigterm else ""
-        return _checked(_with_termination(pod, spec.termination_grace_period, holder))
+        pod = _with_termination(pod, spec.termination_grace_period, holder)
+        return _checked(self._with_init("function", pod))
 
     def builder(
         self, environment: Environment, group: str, with_entry_point: Collection[str] = ()
@@ -136,7 +137,7 @@ class PodSpecs:
         )
         if not (has_own or given.keys() & {"command", "args"}):
             pod = _with_main(pod, {"command": images.BUILDER_COMMAND})
-        return _checked(pod)
+        return _checked(self._with_init("builder", pod))
 
     def container(self, function: Function) -> Object:
         given = function.spec.pod_spec or {}
@@ -161,6 +162,15 @@ class PodSpecs:
         drain = self._common() | self._sidecar(DRAIN, "drain", contract.DRAIN_PORT, "")
         pod = merge(pod, {"containers": [drain]})
         return _checked(_with_termination(pod, _CONTAINER_GRACE, holder=DRAIN))
+
+    def _with_init(self, role: labels.Role, pod: Object) -> Object:
+        """A command replaces our image's entry point, and as process 1 it would reap no orphans."""
+        main, *others = pod["containers"]
+        command = main.get("command")
+        is_first = isinstance(command, list) and command and not pod.get("shareProcessNamespace")
+        if not (is_first and self.settings.is_ours(role, main["image"])):
+            return pod
+        return pod | {"containers": [main | {"command": images.INIT + command}, *others]}
 
     def _with_fetcher(
         self, main: Object, volumes: tuple[str, ...], mode: contract.Mode, secret: str

@@ -169,6 +169,8 @@ def test_a_builder_runs_fissions_program_unless_it_has_its_own():
     assert command() == ["/builder", "/packages"]
     assert command(container={"command": ["serve"]}) == ["serve"]
     assert command(known={"b"}) is command(image="ours/builder") is None
+    own = command(image="ours/builder", container={"command": ["serve"]})
+    assert own == ["/usr/bin/tini", "-s", "--", "serve"]
 
 
 @pytest.mark.parametrize(

@@ -43,6 +43,14 @@ def main():
         pass
     return os.environ["RUNTIME_HOST"]
 """
+PARENT_OF_ORPHAN = """
+import os, subprocess, time
+def main():
+    orphan = int(subprocess.check_output("sleep 0.1 & echo $!", shell=True))
+    while os.path.exists(f"/proc/{orphan}"):
+        time.sleep(0.01)
+    return open("/proc/1/comm").read().strip()
+"""
 NEIGHBOUR = """
 import glob, os, subprocess, time
 def main():
@@ -108,6 +116,21 @@ async def test_a_function_that_computes_gets_few_pods_and_their_memory_is_shown(
 async def test_a_pod_reaps_orphans_and_its_function_cannot_read_the_fetcher(rig):
     await rig.deploy("neighbour", NEIGHBOUR)
     assert (await rig.call("neighbour")).text == "closed"
+
+
+@pytest.mark.parametrize("container", [{}, {"command": ["python", "/app/server.py"]}])
+async def test_a_runtime_that_shares_no_process_ids_has_tini_to_reap_orphans(rig, container):
+    name = f"alone{len(container)}"
+    alone = environment(name, poolsize=1, terminationGracePeriod=1)
+    alone["spec"]["runtime"] |= {
+        "container": container,
+        "podspec": {"shareProcessNamespace": False},
+    }
+    await rig.apply(alone)
+    await rig.deploy(name, PARENT_OF_ORPHAN, environment=name)
+    assert (await rig.call(name)).text == "tini"
+    await rig.delete(f"functions/{name}")
+    await rig.delete(f"environments/{name}")
 
 
 async def test_nobody_else_can_specialize_a_pod(rig):

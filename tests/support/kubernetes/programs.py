@@ -21,7 +21,8 @@ def find(name):
     folders = [str(cache() / "kubernetes" / "bin"), os.environ["PATH"], "/usr/sbin", "/sbin"]
     if path := shutil.which(name, path=os.pathsep.join(folders)):
         return path
-    package = {"ip": "iproute2", **dict.fromkeys(["setpriv", "unshare", "nsenter"], "util-linux")}
+    package = {"ip": "iproute2", "tini": "tini"}
+    package |= dict.fromkeys(["setpriv", "unshare", "nsenter"], "util-linux")
     fix = f"Install {package[name]}" if name in package else "Run .ci/install-kubernetes"
     raise Missing(f"{name} is not installed. {fix}.")
 

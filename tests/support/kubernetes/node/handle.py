@@ -29,7 +29,7 @@ class Node:
         self.add_image("nats", [program], files={program: nats_program}, user="0:0")
 
     def __enter__(self):
-        for name in ("bwrap", "ip", "nsenter"):
+        for name in ("bwrap", "ip", "nsenter", "tini"):
             programs.find(name)
         # An image holds compiled files, and a pod cannot write them.
         for package in (images.ROOT / "fissile").iterdir():

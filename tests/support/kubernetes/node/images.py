@@ -1,7 +1,7 @@
 """What an image would hold and run, by its container file.
 
-The test run's Python stands in for the base image and for what RUN installs. COPY, ENV, USER,
-WORKDIR, ENTRYPOINT and CMD of the last stage are followed as written.
+This machine and the test run's Python stand in for the base image and for what RUN installs. COPY,
+ENV, USER, WORKDIR, ENTRYPOINT and CMD of the last stage are followed as written.
 """
 
 import json

@@ -9,6 +9,7 @@ import sys
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
+from fissile.service.usage import family, resident_memory
 from tests.support.kubernetes import programs
 from tests.support.kubernetes.node.inputs import NotThere, expand
 
@@ -65,11 +66,8 @@ class Sandbox:
         return self._process.returncode is None
 
     def memory(self):
-        """Of its first process, in bytes."""
-        with suppress(OSError, IndexError):
-            status = Path(f"/proc/{self._pid}/status").read_text()
-            return int(status.split("RssAnon:")[1].split()[0]) << 10
-        return 0
+        """Of its first process and that one's descendants, in bytes."""
+        return resident_memory(family(self._pid)) if self._pid else 0
 
     async def start(self, output):
         report, reporter = os.pipe()
