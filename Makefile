@@ -42,7 +42,8 @@ test-kind: .venv/dev.installed images ## Run the Kubernetes tests on kind, with 
 
 images: ## Build the container images, as IMAGE_PREFIX/NAME:TAG
 	set -e; for image in $(IMAGES); do \
-		$(ENGINE) build --file deploy/images/$$image.Containerfile --tag $(IMAGE_PREFIX)/$$image:$(TAG) .; \
+		$(ENGINE) build --file deploy/images/$$image.Containerfile --tag $(IMAGE_PREFIX)/$$image:$(TAG) \
+			--build-arg PLATFORM=$(IMAGE_PREFIX)/fissile:$(TAG) .; \
 	done
 
 check: .venv/dev.installed ## Check style, types, layers and import cycles

@@ -1,4 +1,5 @@
-# `fissile up` with its own nats-server, for deploy/compose.yaml. Run `make images` first.
+# `fissile up` with its own nats-server, for deploy/compose.yaml and FissileContainer.
+# Build it with `make images IMAGES="fissile standalone"`.
 ARG PLATFORM=localhost/fissile/fissile:0.1.0
 FROM nats:2.15.3 AS nats
 

@@ -15,7 +15,7 @@ from fissile.client.discovery import find_api
 from fissile.client.documents import Json
 from fissile.client.runs import Runs
 from fissile.client.topics import Start
-from fissile.client.transport import ANSWER_TIMEOUT
+from fissile.client.transport import ANSWER_TIMEOUT, Address
 from fissile.model.errors import FissileError, Invalid, NotFound
 from fissile.model.names import check_name
 
@@ -31,13 +31,23 @@ class Fissile:
     """
 
     def __init__(
-        self, server: str | None = None, token: str | None = None, *, namespace: str = "default"
+        self,
+        server: str | None = None,
+        token: str | None = None,
+        *,
+        namespace: str = "default",
+        router: str | None = None,
     ) -> None:
         address, found = find_api(server)
         token = (token or found).strip()
         if not (token.isascii() and token.isprintable()):
             raise Invalid("the token holds a line break or another character that no token has")
-        self._client = Client(address, token, namespace=check_name(namespace, "namespace"))
+        self._client = Client(
+            address,
+            token,
+            namespace=check_name(namespace, "namespace"),
+            router=Address.parse(router, "router") if router else None,
+        )
 
     def publish(
         self,

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from fissile.cli import terminal
 from fissile.cli.flags import OLD_NAMESPACES, SWITCH, Flag
 from fissile.client import Client
+from fissile.client.discovery import find_router
 from fissile.client.documents import Json, put
 from fissile.model.errors import Invalid
 from fissile.model.names import check_name
@@ -95,7 +96,8 @@ class Call:
             "on_request": terminal.note if self["verbosity"] > 1 else None,
         }
         if found := self._installation:
-            client = Client(found.api, found.token, router=found.router, **options)
+            router = found.router and find_router(str(found.router))
+            client = Client(found.api, found.token, router=router, **options)
         else:
             client = Client.discover(self["server"], **options)
         client.no_check = "no-check" in self._flags and self["no-check"]

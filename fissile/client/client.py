@@ -137,13 +137,14 @@ class Client:
         token = "".join(os.environ.get("FISSION_AUTH_TOKEN", "").split())
         if token and not any(name.lower() == "authorization" for name, _ in headers):
             headers.append(("Authorization", f"Bearer {token}"))
-        address = find_router(str(self._router or router["url"]))
+        address = self._router or find_router(router["url"])
         with exchange(address, method, target, headers, body, timeout) as answer:
             yield answer
 
     def router_address(self) -> Address:
-        named = self._router or self.transport.call("GET", "/v2/router", self._here)["url"]
-        return find_router(str(named))
+        return self._router or find_router(
+            self.transport.call("GET", "/v2/router", self._here)["url"]
+        )
 
     def result(self, invocation: str, wait: float = 0) -> Json:
         """An async call's state. While it is pending, waits up to `wait` seconds."""

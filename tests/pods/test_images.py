@@ -80,7 +80,7 @@ def test_a_lock_file_has_the_tested_versions_with_hashes(lock):
     assert pins(lock) <= pins(LOCKS.parent / "dev.txt"), "run `make lock`"
     if lock.stem == "fissile":
         project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-        extras = project["optional-dependencies"] | {"dev": []}
+        extras = project["optional-dependencies"] | {"dev": [], "testing": []}
         wanted = chain(project["dependencies"], *extras.values())
     else:
         wanted = wanted_by(lock.with_suffix(".in"))
