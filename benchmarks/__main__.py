@@ -11,6 +11,7 @@ from fissile.supervisor.nats_program import dotted, find
 
 PARTS = (
     "cold",
+    "sharing",
     "warm",
     "apps",
     "scaling",

@@ -200,6 +200,7 @@ class InstanceLifecycle:
         services, config, revision = self._services, self._config, self._revision
         assert config is not None
         assert revision is not None
+        spared = None
         noting = asyncio.create_task(self._note_slow_start(), name="executor.slow-start")
         try:
             async with asyncio.timeout(revision.specialization_timeout):
@@ -210,7 +211,8 @@ class InstanceLifecycle:
                     if revision.keyspace:
                         token = token_file(services.bus.signer, revision)
                         specialization.files[STATE_TOKEN] = token
-                    await services.loader.load(self.id, self.record.address, specialization)
+                    address = self.record.address
+                    spared = await services.loader.load(self.id, address, specialization)
         except TimeoutError:
             raise LoadFailed(
                 f"the function did not load within {revision.specialization_timeout:g} s; "
@@ -226,7 +228,8 @@ class InstanceLifecycle:
             raise Unavailable(f"the instance {self._death.result()}")
         if self.stage != "starting":
             return
-        self._amend(start_seconds=round(time.monotonic() - self.since, 3))
+        # Routers go by this when they decide whether another instance is worth its start.
+        self._amend(start_seconds=round(time.monotonic() - self.since - (spared or 0), 3))
         self._move("ready")
         self.last_used = self.since
         await self._write()

@@ -80,8 +80,13 @@ class Loader(Protocol):
     # Whether the instances then announce their calls to routers.
     announces: bool
 
-    async def load(self, workload: str, address: str, specialization: Specialization) -> None:
-        """Raises Unavailable if the function is not to blame; else FissileError or InstanceLost."""
+    async def load(
+        self, workload: str, address: str, specialization: Specialization
+    ) -> float | None:
+        """May return how many of its seconds the function's next instance will be spared.
+
+        Raises Unavailable if the function is not to blame; else FissileError or InstanceLost.
+        """
 
 
 async def gather(resources: Bucket, revision: Revision, environment_version: int) -> Specialization:

@@ -167,6 +167,8 @@ class Revision(Record):
     retained_instances: int = 0
     calls_per_instance: int = 1
     once_only: bool = False
+    # The code is imported once, and instances are forked from that process.
+    preload: bool = False
     # Bytes for one instance. 0 is no limit.
     memory_limit: int = 0
     streaming: Streaming | None = None

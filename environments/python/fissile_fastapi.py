@@ -29,6 +29,8 @@ def preload() -> None:
 class FastApiFunction:
     _failures: Failures
     _handler: Callable[[Any], Any]
+    # How the entry point is called. Empty until the code is imported.
+    _kind = ""
     respond: Callable[[Call], bytes]
 
     def __init__(self, loop: EventLoop, options: Options) -> None:
@@ -41,13 +43,17 @@ class FastApiFunction:
         self._sdk = fissile_sdk
         self._app = self._fastapi.FastAPI(openapi_url=None)
 
-    def load(self, source: Source, entrypoint: str, call: Call) -> None:
+    def import_code(self, source: Source, entrypoint: str, call: Call) -> None:
         logging.basicConfig(level=os.environ.get("LOG_LEVEL", "INFO").upper())
         self._failures = Failures(source)
         self._sdk = importlib.import_module("fissile_sdk")
-        self._handler, kind = load_entry(source, entrypoint, _is_handler)
-        if kind != "fission":
-            self.respond = apps.serve(kind, self._handler, source, self._loop)
+        self._handler, self._kind = load_entry(source, entrypoint, _is_handler)
+
+    def load(self, source: Source, entrypoint: str, call: Call) -> None:
+        if not self._kind:
+            self.import_code(source, entrypoint, call)
+        if self._kind != "fission":
+            self.respond = apps.serve(self._kind, self._handler, source, self._loop)
         elif self._takes_request():
             self.respond = self._respond
             self._loop.prepare()

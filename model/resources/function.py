@@ -110,6 +110,8 @@ class FunctionSpec(Model):
     concurrency: Annotated[Count, zero_means(500)] = 500
     requests_per_pod: Annotated[Count, zero_means(1)] = 1
     once_only: bool = False
+    # Import the code once, and fork the instances from that process.
+    preload: bool = False
     retain_pods: Count = 0
     pod_spec: PodSpec = Field(default=None, alias="podspec")
     streaming: Streaming | None = None

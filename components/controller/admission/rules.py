@@ -12,7 +12,11 @@ from fissile.components.controller.catalog import (
     route_link,
 )
 from fissile.components.controller.planning import tools
-from fissile.components.controller.planning.revisions import blocker_of, missing_configuration
+from fissile.components.controller.planning.revisions import (
+    blocker_of,
+    is_python,
+    missing_configuration,
+)
 from fissile.components.controller.planning.routes import (
     conflicts_of,
     describe_conflict,
@@ -128,6 +132,10 @@ def _check_function(function: Function, draft: Draft, known: set[str]) -> Iterat
             if value:
                 yield f"spec.{field} has no effect on poolmgr; set it on the environment"
     environment = draft.get(Environment, function.namespace, spec.environment.name)
+    if spec.preload and draft.on_kubernetes:
+        yield "spec.preload has no effect where instances are pods; raise spec.requestsPerPod"
+    elif spec.preload and environment and not is_python(environment):
+        yield f"spec.preload has no effect, because environment {environment.name!r} is not Python"
     if environment and environment.spec.version == 1 and spec.package.function_name:
         yield f"the entrypoint is ignored, because environment {environment.name!r} has version 1"
 

@@ -20,6 +20,7 @@ def for_debugging(revision: Revision, session: str) -> Revision:
         "max_instances": 1,
         "retained_instances": 0,
         "once_only": False,
+        "preload": False,
         # The debugger's own would count against it.
         "memory_limit": 0,
     }

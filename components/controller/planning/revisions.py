@@ -54,11 +54,16 @@ class Blocker:
     passing: bool = False
 
 
+def is_python(environment: Environment) -> bool:
+    """Whether it runs one of Fissile's own Python runtimes."""
+    spec = environment.spec
+    return (spec.language or "").startswith("python") and not spec.runtime.command
+
+
 def entrypoint_of(function: Function, environment: Environment) -> str:
     name = function.spec.package.function_name if environment.spec.version > 1 else ""
-    is_python = (environment.spec.language or "").startswith("python")
     # gunicorn and uvicorn write `module:app`.
-    return name.replace(":", ".") if is_python and not environment.spec.runtime.command else name
+    return name.replace(":", ".") if is_python(environment) else name
 
 
 def revision_of(function: Function, resources: Lookup) -> plans.Revision:
@@ -100,6 +105,7 @@ def revision_of(function: Function, resources: Lookup) -> plans.Revision:
         retained_instances=spec.retain_pods,
         calls_per_instance=spec.requests_per_pod,
         once_only=spec.once_only,
+        preload=spec.preload and not resources.on_kubernetes,
         memory_limit=_memory_limit(function, environment, resources.on_kubernetes),
         streaming=_streaming(spec),
         publishes=spec.publishes,
@@ -128,6 +134,8 @@ def revision_of(function: Function, resources: Lookup) -> plans.Revision:
     identity += [[file.name, file.digest, file.unpack] for file in revision.files]
     if spec.package.entrypoint_type:
         identity.append([spec.package.entrypoint_type])
+    if revision.preload:
+        identity.append(["preload"])
     if revision.keyspace:
         # An instance gets its token as it loads.
         identity.append({"keyspace": revision.keyspace.name})

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .connection import Body, Call
 from .coroutines import EventLoop
@@ -17,6 +17,9 @@ from .function import Function
 from .loader import Source, log_traceback
 from .responses import HTML, TEXT, whole
 from .virtualenv import activate, switch_python
+
+if TYPE_CHECKING:
+    from .inheritance import Inheritance
 
 
 class Application:
@@ -30,6 +33,9 @@ class Application:
         # If set, an order to load a function must hold it.
         self.key = ""
         self.listener = -1
+        # Set in the parent of a function with `preload`, and in its forks.
+        self.inheritance: Inheritance | None = None
+        self._imported: tuple[Function, Source] | None = None
         self._spare: Function | None = Function(self.loop)
         self._function: Function | None = None
 
@@ -75,14 +81,16 @@ class Application:
             switch_python(options, self.listener)
             calls_at_once = int(options.get("requestsPerPod") or 1)
             self.loop.own_thread = calls_at_once > 1
-            if variables := options.get("variables"):
-                os.environ.update(variables)
-                time.tzset()
-            activate(source, options)
-            function = self._blank_function()
+            function, source = self._imported or (self._prepare(source), source)
+            load = function.import_code if options.get("preload") else function.load
             # In a copy, so that the Flask context of the import does not outlast it.
-            function_name = order.get("functionName") or ""
-            contextvars.copy_context().run(function.load, source, function_name, call)
+            contextvars.copy_context().run(load, source, order.get("functionName") or "", call)
+            if options.get("preload"):
+                from .inheritance import Inheritance
+
+                self.inheritance, self._imported = Inheritance(), (function, source)
+                self.calls_at_once = 0
+                return whole(call, 200, HTML, b"")
         except BaseException as error:
             log_traceback(error)
             text = source.describe_load_failure(error)
@@ -99,6 +107,13 @@ class Application:
             with suppress(OSError):
                 _state_file().write_text(json.dumps(order))
         return whole(call, 200, HTML, b"")
+
+    def _prepare(self, source: Source) -> Function:
+        if variables := source.options.get("variables"):
+            os.environ.update(variables)
+            time.tzset()
+        activate(source, source.options)
+        return self._blank_function()
 
     def _blank_function(self) -> Function:
         spare, self._spare = self._spare, None

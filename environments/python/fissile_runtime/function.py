@@ -60,6 +60,8 @@ class Function:
 
     _handler: Callable[[], Any]
     _failures: Failures
+    # How the entry point is called. Empty until the code is imported.
+    _kind = ""
     respond: Callable[[Call], bytes]
 
     def __init__(self, loop: EventLoop) -> None:
@@ -75,7 +77,7 @@ class Function:
         app.logger.setLevel(logging.DEBUG)
         app.logger.propagate = False
 
-    def load(self, source: Source, entrypoint: str, call: Call) -> None:
+    def import_code(self, source: Source, entrypoint: str, call: Call) -> None:
         """Import the code inside `call`'s request, so that `current_app` works at module level."""
         app = self._app
         self._failures = Failures(source, HTML, _ERROR_PAGE)
@@ -83,14 +85,21 @@ class Function:
             app.root_path = source.path
         if _LAZY:
             enter(app, call)
-            self._handler, kind = load_entry(source, entrypoint)
+            self._handler, self._kind = load_entry(source, entrypoint)
         else:
             with app.request_context(environ_of(call)):
-                self._handler, kind = load_entry(source, entrypoint)
-        if kind != "fission":
+                self._handler, self._kind = load_entry(source, entrypoint)
+
+    def load(self, source: Source, entrypoint: str, call: Call) -> None:
+        app = self._app
+        if not self._kind:
+            self.import_code(source, entrypoint, call)
+        elif _LAZY:
+            enter(app, call)
+        if self._kind != "fission":
             from .apps import serve
 
-            self.respond = serve(kind, self._handler, source, self._loop)
+            self.respond = serve(self._kind, self._handler, source, self._loop)
             return
         if inspect.iscoroutinefunction(self._handler):
             self._loop.prepare()

@@ -121,6 +121,18 @@ def serve(listener: socket.socket, spare: bool = False) -> NoReturn:
         contextvars.copy_context().run(_rehearse)
 
     connections = SerialServer(application, listener, alarm).run()
+    if application.inheritance and not application.spent:
+        from .forking import serve_forks
+
+        for connection in connections:
+            connection.socket.close()
+        serve_forks(listener, application.inheritance)
+        # This is a fork, and a signal to it must not wake the others.
+        shared, (alarm, ring) = (alarm, ring), os.pipe()
+        for descriptor in shared:
+            os.close(descriptor)
+        application.calls_at_once = 1
+        connections = SerialServer(application, listener, alarm).run()
     if not application.spent:
         connections = ThreadedServer(application, listener, alarm).run(connections)
     listener.close()

@@ -20,7 +20,7 @@ from fissile.executor.backends.protocol import Ended, Found, Template, Workload
 from fissile.model.errors import FissileError, Invalid
 from fissile.model.instances import OUT_OF_MEMORY
 from fissile.service.tasks import to_next_beat
-from fissile.service.usage import Usage, family, usage_of
+from fissile.service.usage import Usage, family, resident_memory, usage_of
 from fissile.service.watchdog import HEARTBEAT
 from fissile.storage.logs.limiter import DEFAULT_RATE
 
@@ -108,7 +108,9 @@ class ProcessBackend:
         logs = set(self._layout.log_dir.glob(self._layout.log("*").name)) - in_use
         for path in sorted(logs, key=lambda path: path.stat().st_mtime):
             self._retire_log(path)
-        return {workload: self._found(workload) for workload in running}
+        children = (each for link in self._links for each in link.children.items())
+        # A function's parent is no instance, and its zygote ends it.
+        return {name: self._found(name) for name, it in children if it.preloaded is None}
 
     def check(self, template: Template) -> None:
         runtime_for(template)
@@ -116,7 +118,7 @@ class ProcessBackend:
     async def ensure(self, workload: Workload) -> str:
         if install := runtime_for(workload.template).install:
             await self._installer.ensure(install)
-        link = self._owner(workload.id)
+        link = self.link_of(workload.id)
         if link is None:
             link = self._zygote(workload.template)
             link.children[workload.id] = Child()
@@ -134,7 +136,7 @@ class ProcessBackend:
             yield await self._ends.get()
 
     async def remove(self, workload: str, grace: float) -> None:
-        if link := self._owner(workload):
+        if link := self.link_of(workload):
             link.send(stop=workload, grace=grace)
             await link.children[workload].ended.wait()
 
@@ -152,22 +154,34 @@ class ProcessBackend:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
+    def link_of(self, workload: str) -> Link | None:
+        return next((link for link in self._links if workload in link.children), None)
+
     def volumes(self, workload: str) -> Volumes:
-        link, folder = self._owner(workload), self._layout.folder(workload)
+        link, folder = self.link_of(workload), self._layout.folder(workload)
         return Volumes(folder, Path("/") if link and link.mounted else folder)
 
     def template(self, workload: str) -> Template | None:
-        link = self._owner(workload)
+        link = self.link_of(workload)
         return self._templates.get(link.fingerprint) if link else None
 
     def limit_memory(self, workload: str, limit: int) -> None:
-        if link := self._owner(workload):
+        if link := self.link_of(workload):
             link.send(limit=workload, bytes=limit)
 
     def usage(self, workload: str) -> Usage:
+        usage = usage_of(family(*self._pids(workload)))
+        if (link := self.link_of(workload)) and (parent := link.children[workload].parent):
+            # What the parent holds is divided among its forks. To count exactly would be slow.
+            shared = min(resident_memory(self._pids(parent)), usage.memory)
+            forks = sum(it.parent == parent for it in link.children.values())
+            usage.memory -= shared - shared // forks
+        return usage
+
+    def _pids(self, workload: str) -> list[int]:
         with suppress(OSError, ValueError):
-            return usage_of(family(int(self._layout.pid_file(workload).read_bytes())))
-        return Usage()
+            return [int(self._layout.pid_file(workload).read_bytes())]
+        return []
 
     async def _watch_zygotes(self) -> None:
         while True:
@@ -181,9 +195,6 @@ class ProcessBackend:
 
     def _found(self, workload: str) -> Found:
         return Found(self._address(workload), any(self._layout.folder(workload).glob("userfunc/*")))
-
-    def _owner(self, workload: str) -> Link | None:
-        return next((link for link in self._links if workload in link.children), None)
 
     def _zygote(self, template: Template) -> Link:
         self._templates[template.fingerprint] = template
@@ -249,6 +260,7 @@ class ProcessBackend:
         child.cause = cause
         child.ended.set()
         child.started.set()
+        child.settle_fork(False)
         self._ends.put_nowait(Ended(workload, cause))
         if (path := self._layout.log(workload)).exists():
             self._retire_log(path)
@@ -278,7 +290,7 @@ class ProcessBackend:
             # A process younger than the file has only been given the same number.
             if psutil.Process(pid).create_time() <= pid_file.stat().st_mtime + 1:
                 signal_group(pid, signal.SIGKILL)
-        clear_away(self._layout, workload)
+        clear_away(self._layout.folder(workload))
 
     def _retire_log(self, path: Path) -> None:
         self._old_logs.append(path)

@@ -84,7 +84,7 @@ def _complete(layout: Layout, birth: Birth) -> None:
         if descriptor >= 0:
             os.close(descriptor)
     if birth.error:
-        clear_away(layout, birth.workload)
+        clear_away(birth.folder)
         return
     # Both sides set the group, so that it exists whichever runs first.
     with suppress(OSError):
@@ -128,8 +128,7 @@ def signal_group(pid: int, number: signal.Signals) -> None:
         os.killpg(pid, number)
 
 
-def clear_away(layout: Layout, workload: str) -> None:
-    folder = layout.folder(workload)
+def clear_away(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     if folder.exists():
         # The function has left a folder read-only.

@@ -35,6 +35,10 @@ class Layout:
         """Holds the volumes, the socket, the working and temporary folders, and goes with it."""
         return self.instances / workload
 
+    def fork_folder(self, parent: str, workload: str) -> Path:
+        """A fork's temporary folder. It has its parent's mounts, which hide its own folder."""
+        return self.folder(parent) / f"tmp-{workload}"
+
     def socket(self, workload: str) -> Path:
         return self.folder(workload) / "s"
 

@@ -31,6 +31,15 @@ class Child:
     started: asyncio.Event = field(default_factory=asyncio.Event)
     ended: asyncio.Event = field(default_factory=asyncio.Event)
     cause: str = ""
+    # Of a parent: the revision that it has imported. Empty once it is dismissed.
+    preloaded: str | None = None
+    # Of a fork: its parent, and whether that has made it.
+    parent: str = ""
+    forked: asyncio.Future[bool] | None = None
+
+    def settle_fork(self, done: bool) -> None:
+        if self.forked and not self.forked.done():
+            self.forked.set_result(done)
 
 
 class Link:
@@ -110,6 +119,17 @@ class Link:
         elif not self._writer.is_closing():
             self._writer.write(line)
 
+    def parent_of(self, revision: str) -> str:
+        """The newest, since an older one has failed to fork."""
+        newest_first = reversed(self.children.items())
+        return next((name for name, it in newest_first if it.preloaded == revision), "")
+
+    def dismiss(self, parent: str) -> None:
+        """Kills it. Its forks run on."""
+        if child := self.children.get(parent):
+            child.preloaded = ""
+            self.send(stop=parent, grace=0)
+
     def kill_if_hung(self, now: float) -> bool:
         """Also asks for the next sign of life."""
         if (pid := self._pid) is None:
@@ -142,6 +162,9 @@ class Link:
                         self.children[workload].started.set()
                     case {"ended": workload, "cause": cause} if workload in self.children:
                         on_end(workload, cause)
+                    case {"forked": workload, "parent": parent, "done": done}:
+                        if (child := self.children.get(workload)) and child.parent == parent:
+                            child.settle_fork(done)
                     case {"output": workload, "time": time_ns, "data": data}:
                         on_output(workload, a2b_base64(data), time_ns)
                     case {"running": running, "mounted": mounted, **more}:
@@ -150,6 +173,10 @@ class Link:
                         self.mounted = mounted
                         for workload in running:
                             self.children.setdefault(workload, Child()).started.set()
+                        for workload, revision in cast(Any, more.get("preloaded", {})).items():
+                            self.children[workload].preloaded = revision
+                        for workload, parent in cast(Any, more.get("parents", {})).items():
+                            self.children[workload].parent = parent
                         self.greeted.set()
         except OSError:
             return

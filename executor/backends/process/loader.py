@@ -1,7 +1,9 @@
 """Specializes an instance on this machine: places its files, then tells it to load."""
 
 import asyncio
+import sys
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import httptools
@@ -11,10 +13,12 @@ from fissile.executor.specialization import InstanceLost, LoadFailed, Specializa
 from fissile.fetcher.cache import CodeCache
 from fissile.fetcher.placement import FILES_VARIABLE, place_code, place_files
 from fissile.model.errors import Unavailable
+from fissile.model.plans import Revision
 from fissile.storage.logs.lines import Origin
 
 from .backend import ProcessBackend
 from .interpreters import other_python
+from .parents import Parents
 
 _LONGEST_DETAIL = 32 * 1024
 _ENDED = "the instance ended before it was given the function"
@@ -26,8 +30,37 @@ class ProcessLoader:
     def __init__(self, backend: ProcessBackend, cache: CodeCache) -> None:
         self._backend = backend
         self._cache = cache
+        self._parents = Parents(backend)
 
-    async def load(self, workload: str, address: str, specialization: Specialization) -> None:
+    async def load(self, workload: str, address: str, specialization: Specialization) -> float:
+        revision, backend = specialization.revision, self._backend
+        link, template = backend.link_of(workload), backend.template(workload)
+        can_fork = sys.platform == "linux" and template and template.is_python
+        if not (revision.preload and can_fork and link and not link.outdated):
+            await self._load(workload, address, specialization)
+            return 0
+        assert template is not None
+        try:
+            # To the next executor, anything in there says that the instance is no longer generic.
+            (backend.volumes(workload).outside / "userfunc/forked").touch()
+        except OSError as error:
+            raise Unavailable(_ENDED) from error
+        preload = partial(self._load, specialization=specialization, preload=True)
+        waited = await self._parents.fork(link, workload, template, revision, preload)
+        self._assign(workload, revision)
+        # It has its parent's code, files and variables.
+        await _specialize(address, specialization.order(""))
+        return waited
+
+    def _assign(self, workload: str, revision: Revision) -> None:
+        if relay := self._backend.relay:
+            relay.begin(Origin(revision.namespace, revision.name, revision.version, workload))
+        if revision.memory_limit:
+            self._backend.limit_memory(workload, revision.memory_limit)
+
+    async def _load(
+        self, workload: str, address: str, specialization: Specialization, preload: bool = False
+    ) -> None:
         revision, template = specialization.revision, self._backend.template(workload)
         parts = await self._cache.parts(specialization.code)
         code, layer, python = parts.root, parts.layer, ""
@@ -36,16 +69,15 @@ class ProcessLoader:
         elif layer:
             code, layer = await self._cache.get(specialization.code), None
         files = {file.name: await self._cache.file(file) for file in revision.files}
-        if relay := self._backend.relay:
-            relay.begin(Origin(revision.namespace, revision.name, revision.version, workload))
-        if revision.memory_limit:
-            self._backend.limit_memory(workload, revision.memory_limit)
+        self._assign(workload, revision)
         volumes = self._backend.volumes(workload)
         try:
             code_path = place_code(volumes.outside, code, specialization.code_name)
             order = specialization.order(str(volumes.inside / code_path))
             options = order["fissile"]
             options["cacheFolder"] = str(self._cache.entry_of(code))
+            if preload:
+                options["preload"] = True
             if layer:
                 # The link tells the cache that the layer is in use.
                 place_code(volumes.outside, layer, "dependencies")

@@ -6,9 +6,15 @@ to the socket that it inherits, and exchange lines of JSON:
 
     to the zygote     {"start": ID, "spare": BOOL}   {"stop": ID, "grace": SECONDS}
                       {"limit": ID, "bytes": NUMBER}   {"ping": true}
-    from the zygote   {"running": [ID], "mounted": BOOL, "pid": PID, "protocol": NUMBER}
+                      {"keep": ID, "revision": TEXT, "linger": SECONDS}   {"fork": ID, "parent": ID}
+    from the zygote   {"running": [ID], "mounted": BOOL, "pid": PID, "protocol": NUMBER,
+                       "preloaded": {ID: TEXT}, "parents": {ID: ID}}
                       {"started": ID}   {"ended": ID, "cause": TEXT}   {"pong": true}
+                      {"forked": ID, "parent": ID, "done": BOOL}
                       {"output": ID, "time": NANOSECONDS, "data": BASE64}
+
+`keep` makes an instance the parent of a function with `preload`, which ends once it has had no fork
+for `linger`. `fork` replaces a generic instance's process with a fork of such a parent.
 
 It exits when it has neither an instance nor an executor.
 """
@@ -33,12 +39,13 @@ from typing import Any
 from fissile.service.usage import children, family
 
 from . import child, mounts, strays
+from .forks import Fork
 from .layout import Layout
 from .memory import MemoryLimits
 from .pipes import Pipes
 
 CONTROL_DESCRIPTOR = 3
-PROTOCOL = 2
+PROTOCOL = 3
 
 _READ_SIZE = 64 * 1024
 _SHUTDOWN_GRACE = 5.0
@@ -53,6 +60,13 @@ _LARGEST_BACKLOG = 4 << 20
 class _Instance:
     workload: str
     pid: int
+    # Of a fork.
+    parent: "_Instance | None" = None
+    # Of a parent. Its forks use its folder, so one that has ended is buried only after them.
+    revision: str = ""
+    linger: float = 0
+    forks: int = 0
+    status: int | None = None
 
 
 @dataclass(eq=False)
@@ -124,7 +138,10 @@ class Zygote:
         self._executors.append(executor)
         executor.unsent, self._backlog = self._backlog, bytearray()
         self._watch(executor.socket, partial(self._on_executor, executor))
-        about = {"mounted": self._mounted, "pid": os.getpid(), "protocol": PROTOCOL}
+        about: dict[str, Any] = {"mounted": self._mounted, "pid": os.getpid(), "protocol": PROTOCOL}
+        everyone = self._instances.values()
+        about["preloaded"] = {it.workload: it.revision for it in everyone if it.revision}
+        about["parents"] = {it.workload: it.parent.workload for it in everyone if it.parent}
         self._send(executor, {"running": list(self._instances)} | about)
 
     def _on_executor(self, executor: _Executor) -> None:
@@ -154,6 +171,11 @@ class Zygote:
                 self._stop(order["stop"], order["grace"])
             elif order.get("limit") in self._instances:
                 self._memory.limit(order["limit"], order["bytes"])
+            elif parent := self._instances.get(order.get("keep")):
+                parent.revision, parent.linger = order["revision"], order["linger"]
+                self._kill_at.setdefault(parent.pid, time.monotonic() + parent.linger)
+            elif "fork" in order:
+                self._ask_for_fork(order["fork"], order["parent"])
             elif "ping" in order:
                 self._send(executor, {"pong": True})
 
@@ -178,7 +200,7 @@ class Zygote:
         waiting = self._executors[-1].unsent if self._executors else self._backlog
         return len(waiting) < _LARGEST_BACKLOG
 
-    def _announce(self, **message: str) -> None:
+    def _announce(self, **message: str | bool) -> None:
         for executor in self._executors:
             self._send(executor, message)
 
@@ -200,12 +222,58 @@ class Zygote:
                 self._pipes.open(birth.workload, birth.output)
                 self._announce(started=birth.workload)
 
+    def _ask_for_fork(self, workload: str, parent: str) -> None:
+        try:
+            fork = Fork(self._layout, workload, parent)
+        except OSError:
+            self._announce(forked=workload, parent=parent, done=False)
+        else:
+            self._watch(fork.connection, partial(self._on_fork, fork))
+
+    def _on_fork(self, fork: Fork) -> None:
+        numbers = fork.read()
+        if numbers and not fork.pid:
+            self._adopt(fork, numbers.pop(0))
+            if not fork.pid:
+                numbers = None
+        if numbers and (instance := self._by_pid.pop(fork.pid, None)):
+            self._bury(instance, numbers[0])
+        if numbers is None:
+            self._selector.unregister(fork.connection)
+            fork.connection.close()
+            if not fork.pid:
+                os.close(fork.output)
+                self._announce(forked=fork.workload, parent=fork.parent, done=False)
+
+    def _adopt(self, fork: Fork, pid: int) -> None:
+        instance, parent = self._instances.get(fork.workload), self._instances.get(fork.parent)
+        # The number comes from a process that runs the function's code.
+        if not parent or pid in self._by_pid or pid not in children(parent.pid):
+            return
+        if instance and not instance.parent and instance.pid not in self._kill_at:
+            with suppress(OSError):
+                fork.take_over(pid)
+        if not (instance and fork.pid):
+            child.signal_group(pid, signal.SIGKILL)
+            return
+        generic, instance.pid, instance.parent = instance.pid, pid, parent
+        self._by_pid[pid] = self._by_pid.pop(generic)
+        parent.forks += 1
+        self._kill_at.pop(parent.pid, None)
+        self._pipes.close(fork.workload)
+        self._pipes.open(fork.workload, fork.output)
+        self._announce(forked=fork.workload, parent=fork.parent, done=True)
+        child.signal_group(generic, signal.SIGKILL)
+
     def _stop(self, workload: str, grace: float) -> None:
-        if (instance := self._instances.get(workload)) is None:
+        instance = self._instances.get(workload)
+        if instance is None or instance.status is not None:
             return
         # To the instance alone: the call that it finishes may still need its children.
         if grace > 0:
-            os.kill(instance.pid, signal.SIGTERM)
+            # A fork's parent may have reaped it just now.
+            with suppress(ProcessLookupError):
+                os.kill(instance.pid, signal.SIGTERM)
         deadline = time.monotonic() + grace
         self._kill_at[instance.pid] = min(deadline, self._kill_at.get(instance.pid, deadline))
 
@@ -233,20 +301,36 @@ class Zygote:
         )
 
     def _processes_of(self, workload: str) -> list[int]:
+        instance = self._instances[workload]
+        if instance.revision:
+            # Its children have limits of their own.
+            return [instance.pid] if instance.status is None else []
         own = (pid for pid, owner in self._strays.items() if owner == workload)
-        return family(self._instances[workload].pid, *own)
+        return family(instance.pid, *own)
 
     def _bury(self, instance: _Instance, status: int) -> None:
-        child.signal_group(instance.pid, signal.SIGKILL)
+        if instance.status is None:
+            instance.status = status
+            child.signal_group(instance.pid, signal.SIGKILL)
+            self._kill_at.pop(instance.pid, None)
+        if instance.forks:
+            return
         del self._instances[instance.workload]
         self._kill_strays()
-        self._kill_at.pop(instance.pid, None)
         self._pipes.close(instance.workload)
-        child.clear_away(self._layout, instance.workload)
+        child.clear_away(self._layout.folder(instance.workload))
         cause = child.describe_exit(status)
         if limit := self._memory.release(instance.workload):
             cause = f"ran out of memory (its limit is {limit / 2**20:g} MiB; raise --maxmemory)"
+        if parent := instance.parent:
+            child.clear_away(self._layout.fork_folder(parent.workload, instance.workload))
         self._announce(ended=instance.workload, cause=cause)
+        if parent:
+            parent.forks -= 1
+            if parent.status is not None:
+                self._bury(parent, parent.status)
+            elif not parent.forks:
+                self._kill_at.setdefault(parent.pid, time.monotonic() + parent.linger)
 
 
 def _prepare_descriptors() -> None:

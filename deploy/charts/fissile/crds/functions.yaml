@@ -308,6 +308,8 @@ spec:
                 type: integer
               onceOnly:
                 type: boolean
+              preload:
+                type: boolean
               retainPods:
                 type: integer
               podspec:

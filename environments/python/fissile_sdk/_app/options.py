@@ -29,6 +29,8 @@ class FunctionOptions(TypedDict, total=False):
     min_instances: int
     max_instances: int
     calls_per_instance: int
+    # Imports the app once for this handler, and forks its instances from that process.
+    preload: bool
     idle_timeout: Duration
     max_depth: int
     # Lets a streamed response outlast `timeout`.
@@ -218,6 +220,7 @@ _FUNCTION: Fields = {
     "cpu": ("resources.limits.cpu", lambda value, _: str(value)),
     "max_instances": ("concurrency", _same),
     "calls_per_instance": ("requestsPerPod", _same),
+    "preload": ("preload", _same),
     "max_depth": ("maxDepth", _same),
     **{name: (f"invocation.{field}", write) for name, (field, write) in _INVOCATION.items()},
 }

@@ -101,6 +101,12 @@ _RUNNING = (
         default=1,
     ),
     Flag("--onceonly --yolo", "End an instance after one call.", SWITCH, "spec.onceOnly"),
+    Flag(
+        "--preload",
+        "Import Python code once, and fork the instances, which share its memory.",
+        SWITCH,
+        "spec.preload",
+    ),
     Flag("--retainpods", "Idle instances to keep.", COUNT, "spec.retainPods"),
     Flag(
         "--minscale", f"Fewest instances, on newdeploy: {defaults.MIN_SCALE} unless given.", COUNT
