@@ -69,7 +69,7 @@ class Bus:
         self.writer = Writer(connection, self.wire)
         # Zero until a cluster has been recognised, in `_prepare`.
         self.jetstream = JetStream(connection, settings.replicas or 0, self.writer.request)
-        self.reader = Reader(self.jetstream)
+        self.reader = Reader(self.jetstream, self.wire)
         self.resources = self._bucket("resources")
         self.plans = self._bucket("plans")
         self.instances = self._bucket("instances")
@@ -94,7 +94,7 @@ class Bus:
         """Waits for the bus and prepares it. From then on it reconnects for ever.
 
         Without `asks` it does not follow who else is running, and cannot put questions to them.
-        `own_parser` is for routers; see `Wire`.
+        `own_parser` is for components; see `Wire`.
         """
         connector = Connector(settings)
         bus = cls(settings, connector.broker, await connector.open(), own_parser)

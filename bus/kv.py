@@ -187,12 +187,13 @@ class WatchCache(Generic[T]):
         except ValueError as error:
             log.error("ignoring unreadable %s (%s)", key, type(error).__name__)
             return
-        old = self.items.get(key)
+        old = self.items[key] if key in self._versions else None
         if new is None:
             self.items.discard(key)
             self._versions.pop(key, None)
         else:
             self.items.put(key, data, new)
             self._versions[key] = version
-        if self._on_change and old != new:
+        # To compare a model with None is slow.
+        if self._on_change and (new is not None if old is None else old != new):
             self._on_change(key, old, new)

@@ -14,10 +14,9 @@ from dataclasses import dataclass
 from datetime import datetime
 
 import orjson
-from nats.aio.msg import Msg
 
 from fissile.bus.jetstream import SECOND, TIMEOUT, JetStream, Json, bus_errors
-from fissile.bus.wire import read_headers
+from fissile.bus.wire import Message, Wire, read_headers
 from fissile.model.errors import Unavailable
 
 _BATCH = 256
@@ -56,8 +55,9 @@ def delivery_facts(reply: str) -> tuple[int, int, int, int]:
 
 
 class Reader:
-    def __init__(self, jetstream: JetStream) -> None:
+    def __init__(self, jetstream: JetStream, wire: Wire | None = None) -> None:
         self._jetstream = jetstream
+        self._wire = wire or Wire(jetstream.connection, own_parser=False)
         self._interrupts: set[Callable[[], None]] = set()
 
     def interrupt(self) -> None:
@@ -155,14 +155,14 @@ class Reader:
             "mem_storage": True,
             "num_replicas": 1,
         }
-        arrivals: asyncio.Queue[Msg | None] = asyncio.Queue()
+        arrivals: asyncio.Queue[Message | None] = asyncio.Queue()
 
         def interrupt() -> None:
             arrivals.put_nowait(None)
 
         inbox = connection.new_inbox()
         with bus_errors():
-            subscription = await connection.subscribe(f"{inbox}.*", cb=arrivals.put)
+            subscription = await self._wire.tap(f"{inbox}.*", arrivals.put_nowait)
         self._interrupts.add(interrupt)
         # On a cluster the consumer may read from a replica, whose end is not yet the stream's.
         unread = config.get("opt_start_seq", 0)
@@ -188,7 +188,7 @@ class Reader:
         finally:
             self._interrupts.discard(interrupt)
             with suppress(Unavailable), bus_errors():
-                await subscription.unsubscribe()
+                await self._wire.untap(subscription)
                 await connection.publish(
                     f"$JS.API.CONSUMER.DELETE.{stream}.{consumer}", reply=inbox
                 )
@@ -204,7 +204,7 @@ class Reader:
         self,
         subject: str,
         inbox: str,
-        arrivals: asyncio.Queue[Msg | None],
+        arrivals: asyncio.Queue[Message | None],
         waits: Callable[[], bool],
     ) -> AsyncGenerator[Stored | None]:
         received, repeated = 0, False
@@ -224,7 +224,7 @@ class Reader:
                         raise
                     repeated = True
                     break
-                headers = message.headers or {}
+                headers, status = message.headers, message.status
                 if message.reply:
                     _, sequence, number, time = delivery_facts(message.reply)
                     received += 1
@@ -234,20 +234,20 @@ class Reader:
                 elif message.subject != reply:
                     # The server's last word on a pull that was served in full.
                     continue
-                elif headers.get("Status") in ("404", "408"):
+                elif status.startswith(("404", "408")):
                     yield None
                     break
-                elif "MaxBytes" in headers.get("Description", ""):
+                elif "MaxBytes" in status:
                     break
-                elif headers.get("Status") == "503" and pull < _FIRST_TRIES and not received:
+                elif status.startswith("503") and pull < _FIRST_TRIES and not received:
                     # In a cluster, news of the consumer can reach our server after its creation.
                     await asyncio.sleep(0.02)
                     break
                 else:
-                    raise Unavailable(f"the bus ended a read: {headers.get('Description')}")
+                    raise Unavailable(f"the bus ended a read: {status}")
 
 
-async def _next(arrivals: asyncio.Queue[Msg | None]) -> Msg:
+async def _next(arrivals: asyncio.Queue[Message | None]) -> Message:
     if arrivals.empty():
         with bus_errors():
             async with asyncio.timeout(_LONG_POLL + TIMEOUT / 2):

@@ -1,7 +1,7 @@
 """The NATS protocol for the messages that every event causes: deliveries, receipts and acks.
 
 nats-py spends a queue, a task switch and several coroutines on each message that it reads, which
-is two fifths of a lane's time. So routers parse these frames here. nats-py still
+is two fifths of a lane's time. So components parse these frames here. nats-py still
 owns the connection. This is the only module that knows its private names.
 """
 

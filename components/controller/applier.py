@@ -81,6 +81,7 @@ class Applier:
             written = [change.subject for change in verdict.steps]
             replaced = [change.old for change in verdict.steps if change.old]
             named = [it.new for it in verdict.writes if isinstance(it.new, Function | Package)]
+            self._barrier.include(it.subject for it in verdict.writes)
             outcome = Outcome()
             # The barrier meets the same outage, and says so.
             with suppress(Full, Unavailable):

@@ -24,11 +24,15 @@ class Barrier:
         self._reconciler = reconciler
         self._followers = followers
 
+    def include(self, unchanged: Iterable[Resource]) -> None:
+        """A request may repeat one that a controller stored just before it died."""
+        self._reconciler.check_first(unchanged)
+
     async def after_writing(
         self,
         written: Sequence[Resource],
         topics: Iterable[str] = (),
-        replaced: Iterable[Resource] = (),
+        replaced: Sequence[Resource] = (),
     ) -> list[str]:
         """Returns the warnings for the caller.
 
@@ -42,9 +46,9 @@ class Barrier:
             return [f"the change is stored, and takes effect when this has passed: {error}"]
 
     async def _wait(
-        self, written: Sequence[Resource], topics: Iterable[str], replaced: Iterable[Resource]
+        self, written: Sequence[Resource], topics: Iterable[str], replaced: Sequence[Resource]
     ) -> list[str]:
-        await self._reconciler.settle()
+        await self._reconciler.settle([*written, *replaced])
         former_owners = {resource.key: resource.owners for resource in replaced}
         questions: defaultdict[str, list[Question[Done]]] = defaultdict(list)
         questions["topic"] += [TopicsChanged(topic=topic) for topic in topics]
@@ -62,7 +66,7 @@ class Barrier:
             for found in await asyncio.gather(*starmap(self._ask_in_turn, questions.items())):
                 warnings += found
             # The triggers' statuses follow from their new lanes.
-            await self._reconciler.settle()
+            await self._reconciler.settle(written)
         version = await self._bus.plans.last_version()
         return warnings + _warnings(await self._bus.ask(PlansChanged(version=version), "router"))
 

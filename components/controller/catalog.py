@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Protocol, TypeVar, cast
 
 from fissile.model.names import APP_LABEL, has_wildcard
@@ -193,6 +193,9 @@ class Index:
         prefix = "" if kind is Resource else f"{kind.plural}."
         keys = (key for key in sorted(self._users.get(link, ())) if key.startswith(prefix))
         return cast(list[R], [self.items[key] for key in keys])
+
+    def user_keys(self, link: str) -> Collection[str]:
+        return self._users.get(link, ())
 
     def addresses(self, kind: type[Resource] = Resource) -> list[tuple[str, str]]:
         """Namespaces and names, which take no decoding."""

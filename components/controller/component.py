@@ -37,6 +37,7 @@ async def run(settings: Settings, bus: Bus) -> None:
                 tasks.create_task(view.cache.run(), name=f"controller.{view.bucket.stream}")
             for view in views:
                 await view.cache.loaded.wait()
+            services.reconciler.start()
             if services.cluster_sync:
                 await services.cluster_sync.start(tasks)
             tasks.create_task(services.reconciler.run(), name="controller.reconcile")

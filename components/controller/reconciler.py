@@ -1,13 +1,19 @@
 """Keeps revisions, aliases, routes and statuses in step with the resources."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 
 from fissile.bus.bus import Bus
 from fissile.bus.events.builds import BuildRequested
-from fissile.components.controller.catalog import Lookup, release_links, route_link, tool_link
+from fissile.components.controller.catalog import (
+    Lookup,
+    links_of,
+    release_links,
+    route_link,
+    tool_link,
+)
 from fissile.components.controller.planning import (
     builds,
     conditions,
@@ -44,7 +50,7 @@ from fissile.model.resources.topic_schema import TopicSchema
 from fissile.model.resources.trigger import EventTrigger
 from fissile.model.resources.versions import FunctionAlias, FunctionVersion
 from fissile.model.resources.workflow import Workflow
-from fissile.service.tasks import to_next_beat
+from fissile.service.tasks import to_next_beat, together
 from fissile.service.work_queue import WorkQueue
 
 Planned = Revision | Alias | WorkflowPlan | Route | EventSchema
@@ -92,20 +98,38 @@ class Reconciler:
         self._instances = instances
         # The keys of resources whose plan or status may be out of date.
         self._work = WorkQueue("write the plans of", batch_size=100, longest_pause=0.5)
+        # After a start or an outage, all keys. Nearly all are in order, so only a request that
+        # concerns one waits for it. The batches are small, as each delays the requests beside it.
+        self._unchecked = WorkQueue("check the plans of", batch_size=20, longest_pause=0.5)
         # The revision that each function has been seen to load, until its plan says so.
         self._newly_loaded: dict[str, str] = {}
         # By function, the session of the `fissile dev` that debugs it.
         self._debugged: dict[str, str] = {}
+        self._started = False
         instances.listeners.append(self._instance_changed)
         store.listeners.append(self._resource_changed)
         plans.listeners.append(self._plan_changed)
         bus.on_reconnect.add(self.resync)
 
-    async def run(self) -> None:
-        await self._work.run_steps(self.settle)
+    def start(self) -> None:
+        """Once the views have loaded. What they held by then is checked in the background."""
+        self._started = True
+        self.resync()
 
-    async def settle(self) -> None:
-        """Returns once everything written so far has its plans and statuses."""
+    async def run(self) -> None:
+        await together(
+            {
+                "controller.plans": self._work.run_steps(self.settle),
+                "controller.resync": self._unchecked.run_batches(self._check),
+            }
+        )
+
+    async def settle(self, about: Iterable[Resource] = ()) -> None:
+        """Returns once everything written so far has its plans and statuses.
+
+        What was written before a resync is covered only if it bears on `about`.
+        """
+        self.check_first(about)
         async with self._store.lock:
             while True:
                 await asyncio.gather(self._store.sync(), self._plans.sync())
@@ -113,6 +137,19 @@ class Reconciler:
                     return
                 with self._work.batch() as keys:
                     await self._reconcile(keys)
+
+    def check_first(self, resources: Iterable[Resource]) -> None:
+        """Has the next `settle` cover these, all that they need, and all that needs them."""
+        if self._unchecked.empty:
+            return
+        keys, items = [it.key for it in resources], self._catalog.items
+        needs = _reach(keys, lambda key: links_of(items[key]) if key in items else ())
+        users = _reach(keys, self._catalog.user_keys)
+        self._work.add(*filter(self._unchecked.remove, needs | users))
+
+    async def _check(self, keys: list[str]) -> None:
+        self._work.add(*keys)
+        await self.settle()
 
     def is_debugging(self, function: Function) -> bool:
         return function.key in self._debugged
@@ -128,12 +165,21 @@ class Reconciler:
             self._work.add(function.key)
 
     def resync(self) -> None:
-        self._work.add(*self._catalog.items)
+        self._unchecked.add(*self._catalog.items)
         plans = self._plans.cache.items
-        for key in plans:
-            self._plan_changed(key, None, plans[key] if key.startswith("lanes.") else None)
+        # These may have lost their resources.
+        owners = (_owner_of(plans[key]) for key in plans if not self._has_resource(key))
+        self._unchecked.add(*filter(None, owners))
+
+    def _has_resource(self, plan_key: str) -> bool:
+        """For the kinds of plan that are many, and without decoding."""
+        prefix, _, rest = plan_key.partition(".")
+        kind = {"revisions": Function, "routes": HTTPTrigger}.get(prefix)
+        return kind is not None and f"{kind.plural}.{rest}" in self._catalog.items
 
     def _resource_changed(self, key: str, old: Resource | None, new: Resource | None) -> None:
+        if not self._started:
+            return
         self._work.add(key)
         links = [route_link(it) for it in (old, new) if isinstance(it, HTTPTrigger)]
         links += [tool_link(it.tool_name) for it in (old, new) if isinstance(it, Function)]
@@ -144,7 +190,7 @@ class Reconciler:
                 # An alias that follows a digest names no version, nor does a trigger on it.
                 links.append(Function.key_for(release.namespace, release.spec.function_name))
         for link in links:
-            self._work.add(*(user.key for user in self._catalog.users(link, Resource)))
+            self._work.add(*sorted(self._catalog.user_keys(link)))
         # A version keeps instances only while something uses it.
         before, after = (release_links(it) if it else set() for it in (old, new))
         self._work.add(*(before ^ after))
@@ -162,24 +208,8 @@ class Reconciler:
                 self._work.add_later(function.key, to_next_beat(_NOTE_LOADS_EVERY))
 
     def _plan_changed(self, key: str, old: Plan | None, new: Plan | None) -> None:
-        match new or old:
-            case Revision() as it if it.copy_of:
-                # Runs make it, and the component `workflows` removes it.
-                pass
-            case Revision() as it if it.version:
-                self._work.add(FunctionVersion.key_for(it.namespace, it.version))
-            case Revision() as it:
-                self._work.add(Function.key_for(it.namespace, it.name))
-            case Alias() as alias:
-                self._work.add(FunctionAlias.key_for(alias.namespace, alias.name))
-            case WorkflowPlan() as workflow:
-                self._work.add(Workflow.key_for(workflow.namespace, workflow.name))
-            case Route() as route:
-                self._work.add(HTTPTrigger.key_for(route.namespace, route.name))
-            case EventSchema() as schema:
-                self._work.add(TopicSchema.key_for(schema.namespace, schema.name))
-            case Lane() as lane if kind := BY_LANE.get(lane.kind):
-                self._work.add(kind.key_for(lane.namespace, lane.trigger))
+        if self._started and (owner := _owner_of(new or old)):
+            self._work.add(owner)
 
     async def _reconcile(self, keys: list[str]) -> None:
         for key in keys:
@@ -276,6 +306,39 @@ class Reconciler:
             self._work.add(old.key)
         elif isinstance(new, Package) and new.status.build_status == "pending":
             self._bus.emit(BuildRequested(namespace=new.namespace, package=new.name))
+
+
+def _owner_of(plan: Plan | None) -> str:
+    """The key of the resource that it is made from, if this controller keeps the two in step."""
+    match plan:
+        case Revision() if plan.copy_of:
+            # Runs make it, and the component `workflows` removes it.
+            return ""
+        case Revision() if plan.version:
+            return FunctionVersion.key_for(plan.namespace, plan.version)
+        case Revision():
+            return Function.key_for(plan.namespace, plan.name)
+        case Alias():
+            return FunctionAlias.key_for(plan.namespace, plan.name)
+        case WorkflowPlan():
+            return Workflow.key_for(plan.namespace, plan.name)
+        case Route():
+            return HTTPTrigger.key_for(plan.namespace, plan.name)
+        case EventSchema():
+            return TopicSchema.key_for(plan.namespace, plan.name)
+        case Lane() if kind := BY_LANE.get(plan.kind):
+            return kind.key_for(plan.namespace, plan.trigger)
+    return ""
+
+
+def _reach(keys: Iterable[str], step: Callable[[str], Iterable[str]]) -> set[str]:
+    found = set(keys)
+    unvisited = list(found)
+    while unvisited:
+        new = set(step(unvisited.pop())) - found
+        found |= new
+        unvisited += new
+    return found
 
 
 def _plan_key(key: str) -> str:

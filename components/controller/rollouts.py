@@ -62,7 +62,7 @@ class Rollouts:
         return plan.update if isinstance(plan, Revision) else None
 
     async def current_update(self, function: Function) -> Update | None:
-        await self._reconciler.settle()
+        await self._reconciler.settle([function])
         return self.update_of(function)
 
     def is_loading(self, package: Package) -> bool:
@@ -72,7 +72,7 @@ class Rollouts:
 
     async def after_writing(self, subjects: Sequence[Resource], check: bool) -> Outcome:
         """`subjects` are those that the request names, changed or not, and those that it led to."""
-        await self._reconciler.settle()
+        await self._reconciler.settle(subjects)
         named = self._waiting(it for it in subjects if isinstance(it, Function | Package))
         functions = self._waiting(subjects)
         if not functions:
@@ -101,7 +101,7 @@ class Rollouts:
 
     async def wait(self, functions: Iterable[Function]) -> Outcome:
         functions, outcome = list(functions), Outcome()
-        await self._reconciler.settle()
+        await self._reconciler.settle(functions)
         await self._wait_for_loads(functions)
         for function in functions:
             update, name = self.update_of(function), function.name
@@ -138,7 +138,7 @@ class Rollouts:
                     return
                 await happens(changed, 1)
                 # A failure may lead to a further load, and statuses follow from the plans.
-                await self._reconciler.settle()
+                await self._reconciler.settle(loading)
         finally:
             self._waiters.discard(changed)
 

@@ -1,6 +1,7 @@
 """`fissile run`: components in this process, each on a bus connection of its own."""
 
 import asyncio
+import gc
 import importlib
 import logging
 import os
@@ -26,6 +27,9 @@ log = logging.getLogger(__name__)
 
 # Seconds for which a component that has reached the bus tries again to start.
 _START_TIMEOUT = 120
+# New objects between two garbage collections. At the default, a copy of a large bucket is searched
+# again and again while it loads.
+_COLLECT_AFTER = 20_000
 
 
 class _Supervision(BaseModel):
@@ -65,7 +69,7 @@ class Component:
                 async with Bus.connect(
                     self._bus_settings,
                     asks=self.role in REQUESTERS,
-                    own_parser=self.role == "router",
+                    own_parser=True,
                 ) as bus:
                     self.connected, self._bus = True, bus
                     await self._run(bus)
@@ -129,6 +133,7 @@ async def _until_wiped(bus: Bus) -> AsyncIterator[None]:
 def run(components: Sequence[Component]) -> None:
     supervision = read_settings(_Supervision, os.environ)
     ready_fd = _descriptors(supervision).get("ready_fd")
+    gc.set_threshold(_COLLECT_AFTER)
     uvloop.run(_serve_probed(components, ready_fd, supervision))
 
 

@@ -160,6 +160,35 @@ async def test_a_new_controller_mends_the_plans(connect, bus):
         await until(mended)
 
 
+@pytest.mark.parametrize("repeated", [route(), function(), package()], ids=lambda it: it["kind"])
+async def test_after_a_restart_a_request_waits_for_what_bears_on_it_and_no_more(
+    connect, bus, monkeypatch, repeated
+):
+    """As if the controller had died between storing the resources and their plans."""
+    async with controller(connect) as api:
+        await api.apply(environment(), package(), function(), route())
+        await api.apply(package("other"), function("other"))
+    for key in ("revisions.default.hello", "revisions.default.other", "routes.default.hello"):
+        await bus.plans.delete(key)
+    check, allowed = reconciler.Reconciler._check, asyncio.Event()
+
+    async def held_back(self, keys):
+        self._unchecked.add(*keys)
+        await allowed.wait()
+        for key in keys:
+            self._unchecked.remove(key)
+        await check(self, keys)
+
+    monkeypatch.setattr(reconciler.Reconciler, "_check", held_back)
+    async with controller(connect, "two") as api:
+        assert await api.apply(repeated) == ["unchanged"]
+        assert await revision(bus)
+        assert await bus.plans.get("routes.default.hello", Route)
+        assert await revision(bus, "other") is None
+        allowed.set()
+        await until(lambda: revision(bus, "other"))
+
+
 async def test_without_the_bus_it_says_so_and_then_goes_on(api, nats_server, hello):
     nats_server.kill()
     await until(lambda: not api.bus.connection.is_connected)

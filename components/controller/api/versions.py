@@ -1,6 +1,7 @@
 """Publishing, listing and collecting a function's versions, and rolling an alias back."""
 
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from aiohttp import web
@@ -100,8 +101,9 @@ async def collect(call: Call, query: Query) -> Collected:
 async def roll_back(call: Call, query: Query) -> RolledBack:
     request = await call.body(Rollback)
     # The history is written after the switch.
-    await call.services.reconciler.settle()
-    alias = await call.services.store.read(FunctionAlias, query.home, call.name)
+    read = partial(call.services.store.read, FunctionAlias, query.home, call.name)
+    await call.services.reconciler.settle([await read()])
+    alias = await read()
     old, new = _way_back(alias, request.to)
     metadata: dict[str, Any] = {
         "name": alias.name,

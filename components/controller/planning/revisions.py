@@ -56,8 +56,7 @@ class Blocker:
 
 def is_python(environment: Environment) -> bool:
     """Whether it runs one of Fissile's own Python runtimes."""
-    spec = environment.spec
-    return (spec.language or "").startswith("python") and not spec.runtime.command
+    return environment.spec.is_python and not environment.spec.runtime.command
 
 
 def entrypoint_of(function: Function, environment: Environment) -> str:

@@ -140,7 +140,8 @@ class RunObjects:
         run_id = _run_id(declared)
         try:
             # Its workflow may have been written with it, and must have its new plan.
-            await self._reconciler.settle()
+            workflow = self._store.catalog.get(Workflow, namespace, spec.workflow_ref)
+            await self._reconciler.settle([workflow] if workflow else [])
             await self._notes.put(declared.key, _Note(run_id=run_id))
             await self._runs.start(
                 namespace, spec.workflow_ref, encode(spec.input), name=name, run_id=run_id
