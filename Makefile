@@ -19,15 +19,19 @@ IMAGE_LOCK := $(COMPILE) --python-platform linux --python-version 3.13 --constra
 # Fissile is many processes, and each would compile its imports anew.
 unexport PYTHONDONTWRITEBYTECODE
 # The tests write names and text in many scripts, whatever the locale.
-test test-oldest test-kind: export PYTHONUTF8 = 1
+test test-oldest test-plain test-kind: export PYTHONUTF8 = 1
 
-.PHONY: help run test test-oldest test-kind images check bench generate lock
+.PHONY: help run compile test test-oldest test-plain test-kind images check bench generate lock
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
 
 run: .venv/run.installed ## Start Fissile with an example deployed
+	@$(VENV) fissile.compiled || true
 	@exec $(VENV) fissile up > >(bash examples/hello/welcome.sh)
+
+compile: .venv/run.installed ## Compile the router; after an edit it runs as plain Python until then
+	@$(VENV) fissile.compiled
 
 test: .venv/dev.installed ## Run the tests; TESTS takes pytest's arguments
 	@$(VENV) fissile.supervisor.nats_program > /dev/null
@@ -36,6 +40,9 @@ test: .venv/dev.installed ## Run the tests; TESTS takes pytest's arguments
 test-oldest: .venv/dev.installed ## Run the tests marked oldest_server on nats-server 2.9.10
 	server=$$($(VENV) fissile.supervisor.nats_program oldest) && FISSILE_NATS_SERVER="$$server" \
 	$(PYTEST) -m oldest_server $(TESTS)
+
+test-plain: .venv/dev.installed ## Run the router's and delivery's tests without compiled code
+	FISSILE_COMPILED=false $(PYTEST) tests/calls tests/proxy tests/delivery $(TESTS)
 
 test-kind: .venv/dev.installed images ## Run the Kubernetes tests on kind, with the real images
 	.ci/test-on-kind $(IMAGES:%=$(IMAGE_PREFIX)/%:$(TAG))
@@ -53,7 +60,7 @@ check: .venv/dev.installed ## Check style, types, layers and import cycles
 	.venv/bin/lint-imports
 	$(VENV) tests.support.import_cycles
 
-bench: .venv/dev.installed ## Run the benchmarks, or those in PARTS; needs go, wrk and libev-dev
+bench: .venv/dev.installed compile ## Run the benchmarks, or those in PARTS; needs go, wrk and libev-dev
 	@$(PIP) bjoern
 	$(VENV) benchmarks $(PARTS)
 

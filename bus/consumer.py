@@ -16,7 +16,7 @@ from fissile.bus import layout
 from fissile.bus.events.base import PREFIX, Event
 from fissile.bus.jetstream import SECOND, JetStream, Json, bus_errors
 from fissile.bus.publisher import KIND, REPLY, STORED, queue_subject
-from fissile.bus.reader import delivery_facts
+from fissile.bus.wire import delivery_facts
 from fissile.bus.writer import Writer
 from fissile.model.errors import FissileError, Full, NotFound, Unavailable
 from fissile.service.backoff import Backoff

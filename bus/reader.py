@@ -16,7 +16,7 @@ from datetime import datetime
 import orjson
 
 from fissile.bus.jetstream import SECOND, TIMEOUT, JetStream, Json, bus_errors
-from fissile.bus.wire import Message, Wire, read_headers
+from fissile.bus.wire import Message, Wire, delivery_facts, read_headers
 from fissile.model.errors import Unavailable
 
 _BATCH = 256
@@ -45,13 +45,6 @@ def stored_from(message: Json) -> Stored:
         read_headers(base64.b64decode(message.get("hdrs", "")))[1],
         base64.b64decode(message.get("data", "")),
     )
-
-
-def delivery_facts(reply: str) -> tuple[int, int, int, int]:
-    """From a message's reply subject: times delivered, stream and consumer sequence, time in ns."""
-    parts = reply.split(".")
-    start = 4 if len(parts) == 9 else 6
-    return int(parts[start]), int(parts[start + 1]), int(parts[start + 2]), int(parts[start + 3])
 
 
 class Reader:

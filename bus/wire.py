@@ -6,10 +6,8 @@ owns the connection. This is the only module that knows its private names.
 """
 
 import logging
-import re
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import cast
 
 import nats.errors
@@ -24,18 +22,26 @@ from fissile.model.errors import Invalid
 log = logging.getLogger(__name__)
 
 _VERSION = "NATS/1.0"
-_BLANK = re.compile(r"[ \t\r\n]")
 _LINE_BREAKS = str.maketrans("\r\n", "  ")
 
 
-@dataclass(slots=True)
 class Message:
-    subject: str
-    reply: str
-    # The server's own word, such as "408 Request Timeout". No header can stand in for it.
-    status: str
-    headers: dict[str, str]
-    data: bytes
+    def __init__(
+        self, subject: str, reply: str, status: str, headers: dict[str, str], data: bytes
+    ) -> None:
+        self.subject = subject
+        self.reply = reply
+        # The server's own word, such as "408 Request Timeout". No header can stand in for it.
+        self.status = status
+        self.headers = headers
+        self.data = data
+
+
+def delivery_facts(reply: str) -> tuple[int, int, int, int]:
+    """From a message's reply subject: times delivered, stream and consumer sequence, time in ns."""
+    parts = reply.split(".")
+    start = 4 if len(parts) == 9 else 6
+    return int(parts[start]), int(parts[start + 1]), int(parts[start + 2]), int(parts[start + 3])
 
 
 def read_headers(block: bytes) -> tuple[str, dict[str, str]]:
@@ -52,14 +58,14 @@ def read_headers(block: bytes) -> tuple[str, dict[str, str]]:
 def write_headers(headers: dict[str, str]) -> bytes:
     if not headers:
         return b""
-    lines = list(map(": ".join, headers.items()))
+    lines = [f"{name}: {value}" for name, value in headers.items()]
     if "\n" in (text := "".join(lines)) or "\r" in text:
         lines = [line.translate(_LINE_BREAKS) for line in lines]
     return "\r\n".join((_VERSION, *lines, "\r\n")).encode()
 
 
 def frame(subject: str, reply: str, headers: bytes, body: bytes) -> bytes:
-    if not subject or _BLANK.search(subject):
+    if not subject or " " in subject or "\n" in subject or "\r" in subject or "\t" in subject:
         raise Invalid(f"invalid subject {subject[:80]!r}: it must be one word")
     address = (f"{subject} {reply}" if reply else subject).encode()
     if not headers:

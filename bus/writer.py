@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import orjson
@@ -17,10 +16,10 @@ from fissile.service.backoff import Backoff
 LARGEST_HEADERS = 63 << 10
 
 
-@dataclass(slots=True)
 class Receipt:
-    sequence: int
-    duplicate: bool
+    def __init__(self, sequence: int, duplicate: bool) -> None:
+        self.sequence = sequence
+        self.duplicate = duplicate
 
 
 T = TypeVar("T")

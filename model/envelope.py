@@ -7,6 +7,7 @@ publish or read one. What the platform must be able to trust travels in one sign
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from operator import attrgetter, itemgetter
 
 import orjson
 
@@ -41,6 +42,10 @@ _FACTS = (
     "route",
     "parked",
 )
+_facts_of = attrgetter(*_FACTS)
+_VALUE = itemgetter(1)
+# JSON has only lists.
+_TUPLES = ("first", "parked")
 
 
 @dataclass(slots=True)
@@ -89,7 +94,7 @@ class Envelope:
             headers[ID] = self.id
         if self.key:
             headers[KEY] = self.key
-        facts = {name: value for name in _FACTS if (value := getattr(self, name))}
+        facts = dict(filter(_VALUE, zip(_FACTS, _facts_of(self), strict=True)))
         if facts:
             headers[FACTS] = signer.signed(subject, orjson.dumps(facts).decode())
         return headers
@@ -105,7 +110,7 @@ class Envelope:
         if FACTS in headers and (text := signer.verified(subject, headers[FACTS])):
             for name, value in orjson.loads(text).items():
                 if name in _FACTS:
-                    setattr(envelope, name, value)
+                    setattr(envelope, name, tuple(value) if name in _TUPLES else value)
         return envelope
 
 

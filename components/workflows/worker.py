@@ -8,8 +8,7 @@ from dataclasses import dataclass
 
 from fissile.bus.bus import Bus
 from fissile.bus.jetstream import SECOND
-from fissile.bus.reader import delivery_facts
-from fissile.bus.wire import Message
+from fissile.bus.wire import Message, delivery_facts
 from fissile.model.envelope import Envelope
 from fissile.model.errors import FissileError, NotFound
 from fissile.model.run_state import Interpreter

@@ -2,9 +2,9 @@
 
 import io
 import logging
+from abc import ABC, abstractmethod
 from collections import Counter
 from itertools import zip_longest
-from typing import Protocol
 
 from fissile.bus.jetstream import Json
 from fissile.model.envelope import LARGEST_EVENT, Envelope, one_line
@@ -37,18 +37,22 @@ TOO_LARGE = Failure(
 # Of a failed answer. The end of a traceback says more than its start.
 _QUOTED = 400
 _NOT_FOR_FUNCTIONS = {name.decode() for name in HOP_BY_HOP} | {"content-length", "expect", "host"}
-_TRUSTED = (*(prefix.decode() for prefix in TRUSTED_PREFIXES), "x-fission-request-id")
+_TRUSTED = (*map(bytes.decode, TRUSTED_PREFIXES), "x-fission-request-id")
 
 
-class Owner(Protocol):
+class Owner(ABC):
     budget: Budget
 
+    @abstractmethod
     def may_send(self, deliveries: list[Delivery]) -> bool: ...
 
+    @abstractmethod
     def on_sent(self, attempt: "Attempt") -> None: ...
 
+    @abstractmethod
     def on_answers(self, attempt: "Attempt", answers: list[Answer]) -> None: ...
 
+    @abstractmethod
     def on_failure(self, attempt: "Attempt", failure: Failure) -> None: ...
 
 
@@ -166,7 +170,7 @@ class Attempt(Call):
         first = origins[self.deliveries[0].invocation]
         origins[""] = Origin(
             first.invocation,
-            token(*(each.run for each in self.deliveries), size=16),
+            token(*[each.run for each in self.deliveries], size=16),
             first.headers,
             first.depth,
             first.trail,

@@ -1,6 +1,6 @@
 """An event that a router has fetched, and a function's answer to it."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from fissile.bus import layout
 from fissile.bus.jetstream import Json
@@ -23,22 +23,7 @@ NO_ATTEMPTS = Attempts()
 REDRIVEN, MAIN = 0, 1
 
 
-@dataclass(slots=True, eq=False)
 class Delivery:
-    position: Position
-    # The subject that takes its acknowledgement. A parked event has none.
-    reply: str
-    envelope: Envelope
-    # The same on every attempt.
-    invocation: str
-    # Unix time from which its age counts.
-    due: float
-    # Unix time at which its stream stored it; for a parked event, the first stream.
-    stored_at: float
-    # None until the record of earlier attempts has been read.
-    attempts: Attempts | None
-    # Its body is not in memory: it is a blob, or was dropped while the parked event waited.
-    unloaded: bool
     # The stream from which a dropped body can be read again.
     stream: str = ""
     # For its large body and answer.
@@ -49,12 +34,39 @@ class Delivery:
     span: Span | None = None
     # In a lane that has a line for each key.
     line: "Line | None" = None
-    # Its sequence in the stream of parked events, if it was read from there.
-    parked: int = 0
     # False once a later event of its key has been parked.
     parkable: bool = True
     # For a step's call: another router may have it too, and record the step while it waits here.
     contested: bool = False
+
+    def __init__(
+        self,
+        position: Position,
+        reply: str,
+        envelope: Envelope,
+        invocation: str,
+        due: float,
+        stored_at: float,
+        attempts: Attempts | None,
+        unloaded: bool,
+        parked: int = 0,
+    ) -> None:
+        self.position = position
+        # The subject that takes its acknowledgement. A parked event has none.
+        self.reply = reply
+        self.envelope = envelope
+        # The same on every attempt.
+        self.invocation = invocation
+        # Unix time from which its age counts.
+        self.due = due
+        # Unix time at which its stream stored it; for a parked event, the first stream.
+        self.stored_at = stored_at
+        # None until the record of earlier attempts has been read.
+        self.attempts = attempts
+        # Its body is not in memory: it is a blob, or was dropped while the parked event waited.
+        self.unloaded = unloaded
+        # Its sequence in the stream of parked events, if it was read from there.
+        self.parked = parked
 
     @classmethod
     def from_parked(cls, position: Position, envelope: Envelope, sequence: int) -> "Delivery":
@@ -173,16 +185,21 @@ class Delivery:
 Line = LineOf[Delivery]
 
 
-@dataclass(slots=True)
 class Answer:
-    status: int
-    headers: Headers = field(default_factory=list)
-    body: bytes = b""
     # What the function published meanwhile, with each event's topic.
     published: list[tuple[str, Envelope]] | None = None
-    # Its failure may not be this event's own: it is a whole batch's, or the bus held the call up.
-    shared: bool = False
+
+    def __init__(
+        self, status: int, headers: Headers | None = None, body: bytes = b"", shared: bool = False
+    ) -> None:
+        self.status = status
+        self.headers = headers or []
+        self.body = body
+        # Its failure may not be this event's own: it is a whole batch's, or the bus held the call.
+        self.shared = shared
 
     def header(self, lower_name: bytes) -> str:
-        found = (value for name, value in self.headers if name.lower() == lower_name)
-        return next(found, b"").decode(errors="replace")
+        for name, value in self.headers:
+            if name.lower() == lower_name:
+                return value.decode(errors="replace")
+        return ""

@@ -11,8 +11,7 @@ from time import monotonic, time
 
 from fissile.bus.bus import Bus
 from fissile.bus.jetstream import SECOND
-from fissile.bus.reader import delivery_facts
-from fissile.bus.wire import Message
+from fissile.bus.wire import Message, delivery_facts
 from fissile.model.cloudevents import identity_if_valid
 from fissile.model.envelope import Envelope
 from fissile.model.errors import FissileError, NotFound

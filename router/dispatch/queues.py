@@ -156,7 +156,7 @@ class ByKey:
         while self._timers and self._timers[0][0] <= self._clock():
             at, _, line = heapq.heappop(self._timers)
             if line.timer == at:
-                line.timer = 0
+                line.timer = 0.0
                 self.review(line)
 
     def next_due(self) -> float | None:
@@ -206,7 +206,7 @@ class ByKey:
             wait <= 0 or (line.interval > REMEMBERED_ABOVE and len(self.lines) > _MOST_CACHED)
         ):
             del self.lines[line.key]
-            line.timer = 0
+            line.timer = 0.0
         elif wait > 0 and line.timer != at and (is_idle or line.waiting or has_unread):
             line.timer = at
             heapq.heappush(self._timers, (at, next(self._numbers), line))

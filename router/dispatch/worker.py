@@ -13,7 +13,7 @@ from fissile.model.plans import Lane, Retry
 from fissile.model.resources.filters import Filter, parse_filter
 from fissile.router.dispatch import verdicts
 from fissile.router.dispatch.admission import Admission
-from fissile.router.dispatch.attempt import ROUTER_FAILED, Attempt, Requests
+from fissile.router.dispatch.attempt import ROUTER_FAILED, Attempt, Owner, Requests
 from fissile.router.dispatch.debouncer import Debouncer
 from fissile.router.dispatch.delivery import NO_ATTEMPTS, Answer, Delivery, Line
 from fissile.router.dispatch.fencing import fence, fence_predecessor
@@ -43,7 +43,7 @@ _SLOW_START = 2.0
 _STORE_GRACE = 2.0
 
 
-class LaneWorker:
+class LaneWorker(Owner):
     # `update` sets these.
     lane: Lane
     _requests: Requests
@@ -201,8 +201,8 @@ class LaneWorker:
         return limit_reached(self.lane, pool.revision, service, self._calls, is_early)
 
     def _waits_for_memory(self) -> bool:
-        reserved = (it for each in self.in_flight.held.values() for it in each.reserved)
-        return any(it in self.budget.waiting for it in reserved)
+        held = self.in_flight.held.values()
+        return any(it in self.budget.waiting for each in held for it in each.reserved)
 
     def wake(self) -> None:
         """All that changes in one turn of the loop is handled in one go."""
@@ -362,7 +362,7 @@ class LaneWorker:
         if now >= self._batch_due or size >= MOST_BYTES // 2:
             return True
         # Waiting would hold up a key's later events, and no other key is about to join.
-        lines = (delivery.line for delivery in self._batch)
+        lines = [delivery.line for delivery in self._batch]
         is_quiet = not (self._calls or self._settler.busy or self._reserving)
         return is_quiet and any(line and line.has_backlog() for line in lines)
 

@@ -49,7 +49,7 @@ class Balancer:
     def retire(self, upstream: Upstream) -> None:
         upstream.retired = True
         self.usable -= 1
-        self._idle = deque(slot for slot in self._idle if slot.upstream is not upstream)
+        self._idle = deque([slot for slot in self._idle if slot.upstream is not upstream])
         for each in upstream.slots:
             each.retire()
 
@@ -99,7 +99,7 @@ class Balancer:
             self._set_aside[slot] = [
                 it for it in self._idle if it.upstream is upstream and it is not slot
             ]
-            self._idle = deque(it for it in self._idle if it.upstream is not upstream)
+            self._idle = deque([it for it in self._idle if it.upstream is not upstream])
             self.busy[slot] = None
         return slot
 

@@ -3,7 +3,9 @@
 import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Literal
+
+from mypy_extensions import mypyc_attr, trait
 
 from fissile.bus.jetstream import Json
 from fissile.model.instances import Instance
@@ -68,20 +70,26 @@ class Failure:
     retry_after: float = 0.0
 
 
-class CallTransport(Protocol):
+@trait
+class CallTransport(ABC):
     """The connection to the instance that has the call. It is valid until the call ends."""
 
+    @abstractmethod
     def send_body(self, data: bytes) -> None:
         """More of a streamed request body, already framed as the head announced."""
 
+    @abstractmethod
     def end_body(self) -> None: ...
 
+    @abstractmethod
     def pause_answer(self) -> None:
         """The caller is slow; stop reading the answer."""
 
+    @abstractmethod
     def resume_answer(self) -> None: ...
 
 
+@mypyc_attr(allow_interpreted_subclasses=True)
 class Call(ABC):
     """It ends with exactly one `on_end` or `on_failure`, unless it is withdrawn first.
 

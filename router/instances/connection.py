@@ -2,10 +2,11 @@
 
 import asyncio
 import socket
+from abc import ABC, abstractmethod
 from collections import deque
 from contextlib import suppress
 from time import monotonic
-from typing import Literal, Protocol, cast
+from typing import Literal, cast
 
 import httptools
 
@@ -21,7 +22,7 @@ _LARGEST_HEAD = 256 << 10
 _NOT_PASSED_ON = HOP_BY_HOP | {b"content-length", b"x-fissile-declined"}
 
 
-class ConnectionOwner(Protocol):
+class ConnectionOwner(ABC):
     """What a connection needs of its slot. `Slot` describes each of these."""
 
     upstream: Upstream
@@ -30,16 +31,22 @@ class ConnectionOwner(Protocol):
     running: bool
     accepts_more: bool
 
+    @abstractmethod
     def flush(self) -> None: ...
 
+    @abstractmethod
     def on_unreachable(self) -> None: ...
 
+    @abstractmethod
     def on_started(self) -> None: ...
 
+    @abstractmethod
     def on_answered(self, declined: bool, reusable: bool) -> None: ...
 
+    @abstractmethod
     def has_pipelined(self) -> bool: ...
 
+    @abstractmethod
     def close(self, failure: Failure) -> None: ...
 
 

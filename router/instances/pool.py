@@ -8,6 +8,7 @@ import asyncio
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, islice
+from math import ceil
 from time import monotonic
 
 from fissile.bus.bus import Bus
@@ -23,7 +24,7 @@ from fissile.router.instances.exits import Exits
 from fissile.router.instances.publishing import PublishSessions
 from fissile.router.instances.recorder import Recorder
 from fissile.router.instances.service_time import STUCK, ServiceTime
-from fissile.router.instances.slot import Slot
+from fissile.router.instances.slot import Slot, SlotOwner
 from fissile.router.instances.upstream import Upstream
 from fissile.router.instances.websockets import Handshake
 from fissile.service.backoff import doubled
@@ -53,7 +54,7 @@ class PoolServices:
     exits: Exits = field(default_factory=Exits)
 
 
-class Pool:
+class Pool(SlotOwner):
     def __init__(self, services: PoolServices, revision: Revision) -> None:
         self.revision = revision
         self.service_time = ServiceTime()
@@ -66,6 +67,8 @@ class Pool:
         self.waiting = self._queue.calls
         self.upstreams = self._balancer.upstreams
         self._headers = _function_headers(revision)
+        self._last_start_by = -1.0
+        self._last_start_by_line = b""
         # Why the function last failed to load, and until when the executor will not try again.
         self._load_failure: Failure | None = None
         self._load_failure_until = 0.0
@@ -119,7 +122,7 @@ class Pool:
 
     def has_room_for_upload(self) -> bool:
         """Whether one more call may hold a slot while its body arrives, however slowly."""
-        calls = chain(self.waiting, *(slot.calls for slot in self._balancer.busy))
+        calls = chain(self.waiting, *[slot.calls for slot in self._balancer.busy])
         uploads = sum(call.streams_body for call in calls if call)
         slots = self.revision.max_instances * self.revision.calls_per_instance
         return uploads < min(MOST_UPLOADS, slots // 4)
@@ -271,8 +274,9 @@ class Pool:
             if call.requeues:
                 start_within = doubled(start_within, 64 * start_within, call.requeues)
             # These two cannot be sent twice, so they have no deadline.
-            call.start_by = 0.0 if call.streams_body or call.upgrades else now + start_within
-            headers += b"X-Fissile-Start-By: %r\r\n" % (call.start_by or 0)
+            has_deadline = not (call.streams_body or call.upgrades)
+            call.start_by = ceil((now + start_within) * 1000) / 1000 if has_deadline else 0.0
+            headers += self._start_by_line(call.start_by)
         if call.debug:
             headers += b"X-Fissile-Debug: 1\r\n"
         if upstream.revision.needs_session or call.needs_session:
@@ -281,6 +285,13 @@ class Pool:
         if upstream.revision.once_only:
             self.abandon(upstream, "used")
         return True
+
+    def _start_by_line(self, start_by: float) -> bytes:
+        """Calls of one millisecond share it, because writing a float is slow."""
+        if start_by != self._last_start_by:
+            self._last_start_by = start_by
+            self._last_start_by_line = b"X-Fissile-Start-By: %r\r\n" % (start_by or 0)
+        return self._last_start_by_line
 
     def _open_handshake(self) -> Slot | None:
         upstream = self._balancer.oldest()

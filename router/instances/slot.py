@@ -1,37 +1,44 @@
 """One of an instance's places for a running call, with any calls pipelined behind that one."""
 
 import asyncio
+from abc import ABC, abstractmethod
 from collections import deque
 from time import monotonic
-from typing import Protocol, cast
+from typing import cast
 
 from fissile.router.instances import failures
-from fissile.router.instances.call import Call, Failure
-from fissile.router.instances.connection import UpstreamConnection
+from fissile.router.instances.call import Call, CallTransport, Failure
+from fissile.router.instances.connection import ConnectionOwner, UpstreamConnection
 from fissile.router.instances.service_time import ServiceTime
 from fissile.router.instances.upstream import Upstream
 
 
-class SlotOwner(Protocol):
+class SlotOwner(ABC):
     """What a slot needs of its pool. `Pool` describes each of these."""
 
     waiting: deque[Call]
     service_time: ServiceTime
 
+    @abstractmethod
     def send_waiting(self) -> None: ...
 
+    @abstractmethod
     def release(self, slot: "Slot") -> None: ...
 
+    @abstractmethod
     def requeue(self, calls: list[Call], broken: bool) -> None: ...
 
+    @abstractmethod
     def finish(self, call: Call, upstream: Upstream) -> None: ...
 
+    @abstractmethod
     def fail(self, call: Call, failure: Failure, upstream: Upstream | None) -> None: ...
 
+    @abstractmethod
     def abandon(self, upstream: Upstream, reason: str) -> None: ...
 
 
-class Slot:
+class Slot(ConnectionOwner, CallTransport):
     """It connects when it is first needed, and again after a break."""
 
     # It is closed after its first call.

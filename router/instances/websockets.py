@@ -7,7 +7,7 @@ from typing import Protocol, cast
 import httptools
 
 from fissile.router.instances import failures
-from fissile.router.instances.call import Call, Failure, Headers
+from fissile.router.instances.call import Call, CallTransport, Failure, Headers
 from fissile.router.instances.connection import UpstreamConnection
 from fissile.router.instances.executor_client import ExecutorClient
 from fissile.router.instances.slot import Slot, SlotOwner
@@ -68,7 +68,7 @@ class _HandshakeConnection(UpstreamConnection):
         cast(Handshake, self._slot).switch(transport, self._accepted, data[upgrade.args[0] :])
 
 
-class Tunnel(asyncio.Protocol):
+class Tunnel(asyncio.Protocol, CallTransport):
     """While it is open its instance counts as busy, so the executor leaves it alone."""
 
     def __init__(

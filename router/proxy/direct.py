@@ -29,8 +29,6 @@ class DirectCall(Call):
         self.method = request.method
         self.is_head = request.method == b"HEAD"
         self._pool = pool
-        # mypyc leaves a protocol's default unset, and a cold call reads this before it is sent.
-        self.transport = None
 
     # The client's side
 

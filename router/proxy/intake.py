@@ -28,17 +28,6 @@ from fissile.storage.lanes.calls import Calls, async_lane, new_call_id
 _BY_HEADER = Deduplication(header="X-Fission-Dedup-Key")
 
 
-def asks_for_async(request: Request) -> bool:
-    mode = request.noted.get(b"x-fission-invoke-mode", b"").lower()
-    if mode == b"async":
-        return True
-    if mode not in (b"", b"sync"):
-        raise BadRequest("X-Fission-Invoke-Mode must be async or sync")
-    if b"x-fissile-delay" in request.noted:
-        raise BadRequest("only an async call can be delayed; add X-Fission-Invoke-Mode: async")
-    return False
-
-
 @dataclass(frozen=True, slots=True)
 class AsyncCall:
     request: Request

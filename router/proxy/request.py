@@ -245,6 +245,17 @@ class Request:
         return origin
 
 
+def asks_for_async(request: Request) -> bool:
+    mode = request.noted.get(b"x-fission-invoke-mode", b"").lower()
+    if mode == b"async":
+        return True
+    if mode not in (b"", b"sync"):
+        raise BadRequest("X-Fission-Invoke-Mode must be async or sync")
+    if b"x-fissile-delay" in request.noted:
+        raise BadRequest("only an async call can be delayed; add X-Fission-Invoke-Mode: async")
+    return False
+
+
 def headers_too_large() -> Refusal:
     message = f"a request has at most {MOST_HEADERS} headers, of {LARGEST_HEADERS >> 10} KiB in all"
     return Refusal(431, "headers_too_large", message)

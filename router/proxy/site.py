@@ -20,10 +20,10 @@ from fissile.router.proxy.deferred import Deferred, DeferredRequests
 from fissile.router.proxy.direct import DirectCall
 from fissile.router.proxy.exchange import Exchange
 from fissile.router.proxy.health import HEALTH_PATHS, health
-from fissile.router.proxy.intake import AsyncCall, Intake, asks_for_async
+from fissile.router.proxy.intake import AsyncCall, Intake
 from fissile.router.proxy.login import Login
 from fissile.router.proxy.replies import NO_FUNCTION, NO_ROUTE, Reply, wrong_method
-from fissile.router.proxy.request import Request
+from fissile.router.proxy.request import Request, asks_for_async
 from fissile.router.proxy.results import RESULTS_PATH, Results
 from fissile.router.proxy.signatures import Signatures, read_claim
 from fissile.router.proxy.state import STATE_PATH, StateApi
@@ -102,7 +102,7 @@ class Site:
         if route.cors:
             # A preflight never has a token. It is about the route that will get the real request.
             if method := cors.preflight_method(request):
-                fitting = (match.route for match in matches if method in match.methods)
+                fitting = [match.route for match in matches if method in match.methods]
                 meant = next((it for it in fitting if self._invoker.resolve(it.target)), route)
                 return cors.answer_preflight(meant.cors, request) if meant.cors else cors.REFUSED
             cors.mark_answer(route.cors, request)

@@ -1,4 +1,5 @@
 import asyncio
+from operator import attrgetter
 from types import SimpleNamespace
 
 import pytest
@@ -6,10 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from nats.protocol.parser import Parser
 
-from fissile.bus.wire import Message, Wire, frame, read_headers, write_headers
+from fissile.bus.wire import Wire, frame, read_headers, write_headers
 from fissile.model.errors import Invalid, Unavailable
 from tests.support.waiting import until
 
+FIELDS = attrgetter("subject", "reply", "status", "headers", "data")
 FRAMES = (
     b"MSG a 1 0\r\n\r\n"
     b"PING\r\n"
@@ -48,11 +50,11 @@ def test_frames_are_read_alike_however_they_are_cut(cuts):
 
     asyncio.run(read())
     assert connection.others == ["ping", b"MSG a 1 0\r\n\r\n..."]
-    assert heard == [
-        Message("a", "", "", {}, b""),
-        Message("a\xa0b", "reply", "", {"Status": "4"}, b"\r\n\r\n"),
-        Message("a", "", "408 Request Timeout", {}, b""),
-        Message("a", "reply", "", {}, b"end"),
+    assert [*map(FIELDS, heard)] == [
+        ("a", "", "", {}, b""),
+        ("a\xa0b", "reply", "", {"Status": "4"}, b"\r\n\r\n"),
+        ("a", "", "408 Request Timeout", {}, b""),
+        ("a", "reply", "", {}, b"end"),
     ]
 
 
@@ -77,9 +79,9 @@ async def test_messages_cross_a_real_server_and_a_failing_handler_stops_none(bus
     headers = write_headers({"Name": "é\r\nForged: yes"})
     await bus.wire.send([frame("wire.test", "", headers, large), frame("wire.test", "r", b"", b"")])
     await until(lambda: len(heard) == 2)
-    assert heard == [
-        Message("wire.test", "", "", {"Name": "é  Forged: yes"}, large),
-        Message("wire.test", "r", "", {}, b""),
+    assert [*map(FIELDS, heard)] == [
+        ("wire.test", "", "", {"Name": "é  Forged: yes"}, large),
+        ("wire.test", "r", "", {}, b""),
     ]
 
 

@@ -20,9 +20,8 @@ CALLS = 4000
 
 
 class Numbered(Call):
-    from_lane = True
-
     def __init__(self, number):
+        self.from_lane = True
         self.head = b"GET /%d HTTP/1.1\r\n" % number
         self.answer = b""
         self.outcome = asyncio.get_running_loop().create_future()

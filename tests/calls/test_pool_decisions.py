@@ -18,6 +18,8 @@ from fissile.router.instances.call import Call
 from fissile.router.instances.call_queue import MOST_WAITING, CallQueue
 from fissile.router.instances.executor_client import ExecutorClient, InstanceRequest
 from fissile.router.instances.invoker import Invoker
+from fissile.router.instances.pool import Pool, PoolServices
+from fissile.router.instances.recorder import Recorder
 from fissile.router.instances.service_time import ServiceTime
 from fissile.router.instances.slot import Slot
 from fissile.router.instances.upstream import Upstream
@@ -29,11 +31,12 @@ OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
 
 
 class Probe(Call):
-    head = b"GET / HTTP/1.1\r\n"
     outcome = None
 
     def __init__(self, **attributes):
-        vars(self).update(attributes)
+        self.head = b"GET / HTTP/1.1\r\n"
+        for name, value in attributes.items():
+            setattr(self, name, value)
 
     def on_head(self, status, reason, headers, length):
         pass
@@ -117,9 +120,10 @@ def test_a_call_that_comes_back_goes_first_and_only_broken_connections_fail_it()
 
 def balancer_of(names, slots=1, cores=2):
     balancer = Balancer(cores)
+    pool = Pool(PoolServices(None, Recorder(None, {}), None, ExecutorClient(None), cores), REVISION)
     for name in names:
         upstream = Upstream(instance(name), REVISION)
-        balancer.add(upstream, [Slot(None, upstream, index) for index in range(slots)], True)
+        balancer.add(upstream, [Slot(pool, upstream, index) for index in range(slots)], True)
     return balancer
 
 

@@ -310,7 +310,8 @@ def test_a_damaged_consumer_is_rebuilt_and_a_damaged_topic_is_reported(start_pla
 
 def test_an_exception_in_the_router_gives_its_event_an_outcome(start_platform, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(BROKEN_ROUTER)
-    platform = start_platform(env={"PYTHONPATH": str(tmp_path)})
+    # Compiled methods cannot be replaced.
+    platform = start_platform(env={"PYTHONPATH": str(tmp_path), "FISSILE_COMPILED": "false"})
     platform.cli("env", "create", "--name", "python", "--image", "fission/python-env")
     flow = Flow(platform, "broken").function("return text()")
     flow.trigger("--maxretries", 0, "--ordered", "--filter", "!has(headers.X-Skip)")

@@ -1,3 +1,4 @@
+import os
 import shutil
 import subprocess
 import sys
@@ -13,10 +14,10 @@ def source(tmp_path_factory):
     """A copy of what a release is built from."""
     source = tmp_path_factory.mktemp("source")
     linked = [path.name for path in (ROOT / "fissile").iterdir() if path.is_symlink()]
-    junk = shutil.ignore_patterns("__pycache__", ".*_cache", "node_modules")
+    junk = shutil.ignore_patterns("__pycache__", ".*_cache", "node_modules", "*.so")
     for folder in ("fissile", *linked):
         shutil.copytree(ROOT / folder, source / folder, symlinks=True, ignore=junk)
-    for name in ("pyproject.toml", "MANIFEST.in", "README.md", "LICENSE"):
+    for name in ("pyproject.toml", "setup.py", "MANIFEST.in", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, source)
     return source
 
@@ -24,5 +25,6 @@ def source(tmp_path_factory):
 @pytest.fixture(scope="session")
 def wheel(source):
     """Built from the sdist."""
-    subprocess.run([sys.executable, "-m", "build", "--no-isolation"], cwd=source, check=True)
+    build = [sys.executable, "-m", "build", "--no-isolation"]
+    subprocess.run(build, cwd=source, env=os.environ | {"FISSILE_COMPILED": ""}, check=True)
     return next(source.glob("dist/*.whl"))

@@ -24,7 +24,8 @@ def test_the_wheel_built_from_the_sdist_holds_every_file_and_runs(source, wheel,
     with zipfile.ZipFile(wheel) as archive:
         packed = set(archive.namelist())
         archive.extractall(tmp_path / "site")
-    assert {name for name in packed if ".dist-info/" not in name} == expected
+    built = (".dist-info/", "/compiled/build_")
+    assert {name for name in packed if not any(it in name for it in built)} == expected
     assert any(name.endswith("/licenses/LICENSE") for name in packed)
     script = (
         "import importlib, fissile.supervisor.catalog as catalog\n"

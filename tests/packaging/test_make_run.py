@@ -19,6 +19,8 @@ def test_its_suggestions_work_on_the_first_start_and_the_next(nats_program, tmp_
     ports = {f"FISSILE_{name}_PORT": "0" for name in ("ROUTER", "API", "NATS", "INTERNAL")}
     env = Platform(tmp_path / "a folder", env=ports | {"FISSILE_NATS_SERVER": nats_program}).env
     other_terminal = {name: value for name, value in env.items() if name != "FISSILE_HOME"}
+    # Other tests run from this checkout, so nothing is compiled into it now.
+    env["FISSILE_COMPILED"] = "false"
     output = tmp_path / "output"
     for _ in range(2):
         with output.open("w") as file:

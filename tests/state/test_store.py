@@ -15,6 +15,7 @@ from fissile.storage.state.entries import keyspaces
 from tests.safety.properties import FUZZ
 from tests.state.support import Keys, new_event
 from tests.support.waiting import until
+from tests.support.writer import WriterWith
 
 pytestmark = pytest.mark.oldest_server
 
@@ -115,8 +116,7 @@ async def test_changes_count_once_through_lost_writes_kills_and_overlapping_runs
         else:
             store(subject, headers, body, done)
 
-    monkeypatch.setattr(bus.writer, "stored", unreliable)
-    monkeypatch.setattr(bus.writer, "store", lossy)
+    monkeypatch.setattr(bus, "writer", WriterWith(bus.writer, stored=unreliable, store=lossy))
     monkeypatch.setattr("fissile.storage.state.store._SAVED_TOGETHER", 1 + seed % 2)
     routers = [Keys(bus) for _ in range(3)]
     outcomes = {}
@@ -173,7 +173,7 @@ async def test_a_change_that_cannot_be_repeated_says_when_it_is_in_doubt(bus, mo
         await stored(*message)
         raise Unavailable("no answer")
 
-    monkeypatch.setattr(bus.writer, "stored", unanswered)
+    monkeypatch.setattr(bus, "writer", WriterWith(bus.writer, stored=unanswered))
     with pytest.raises(Unavailable, match="may or may not"):
         await keys.add("n")
     assert await keys.get("n") == b"2"

@@ -25,6 +25,7 @@ from fissile.storage.runs.driver import Driver
 from fissile.storage.runs.journal import Journal
 from fissile.storage.schedule import Schedule
 from fissile.storage.telemetry.reporter import Reporter
+from tests.support.writer import WriterWith
 
 app = App("a")
 effects = []
@@ -80,7 +81,7 @@ class Rig:
                 raise Killed
             return receipt
 
-        monkeypatch.setattr(bus.writer, "stored", dying)
+        monkeypatch.setattr(bus, "writer", WriterWith(bus.writer, stored=dying))
         monkeypatch.setattr(_session, "request", self.request)
 
     def restart(self):

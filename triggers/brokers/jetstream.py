@@ -14,7 +14,8 @@ from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription as Inbox
 
 from fissile.bus.jetstream import SECOND, TIMEOUT, JetStream, Json, checked
-from fissile.bus.reader import Reader, delivery_facts
+from fissile.bus.reader import Reader
+from fissile.bus.wire import delivery_facts
 from fissile.bus.writer import headers_size
 from fissile.model.envelope import ID, KEY
 from fissile.model.errors import Invalid, NotFound, Unavailable

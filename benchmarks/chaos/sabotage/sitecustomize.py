@@ -63,5 +63,7 @@ def early_release():
 
 # On Linux a component is a fork of the supervisor.
 if sys.orig_argv[-1] in ("router", "fissile.supervisor"):
+    # Compiled methods cannot be replaced.
+    os.environ["FISSILE_COMPILED"] = "false"
     for name in os.environ["CHAOS_SABOTAGE"].split():
         globals()[name.replace("-", "_")]()

@@ -11,6 +11,7 @@ from shlex import quote
 
 import psutil
 
+from fissile import compiled
 from fissile.cli.checks import Finding
 from fissile.cli.commands.server import up
 from fissile.client.documents import Json
@@ -53,6 +54,14 @@ def check_folder(path: Path) -> Iterator[Finding]:
     if (free := shutil.disk_usage(existing).free) < _LITTLE_ROOM:
         fix = "free some room; Fissile refuses new events before the disk is full"
         yield Finding("notice", f"its disk has only {free // _MIB} MiB free", fix)
+
+
+def check_compiled() -> Iterator[Finding]:
+    if reason := compiled.why_not():
+        cause, _, fix = reason.partition("; ")
+        yield Finding("notice", f"the router runs as plain Python, which is slower: {cause}", fix)
+    else:
+        yield Finding("fine", "the router is compiled")
 
 
 def check_start() -> Iterator[Finding]:

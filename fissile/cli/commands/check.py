@@ -69,6 +69,7 @@ def _check_machine(call: Call, answers: bool) -> Iterator[Finding]:
     from fissile.cli.checks import machine
 
     yield from machine.check_folder(home())
+    yield from machine.check_compiled()
     if (local := running_server()) is None:
         yield from machine.check_start()
     elif answers:
