@@ -16,8 +16,8 @@ from fissile.components.controller.kubernetes.translation import (
     resource_of,
     with_pruned_fields,
 )
-from fissile.kube.client import Kube
-from fissile.kube.kinds import DEFINITIONS
+from fissile.kube.client import Kube, Selection
+from fissile.kube.kinds import DEFINITIONS, fission_kind
 from fissile.kube.settings import KubeSettings
 from fissile.model.errors import Invalid
 from fissile.model.resources.kinds import BY_KIND, parse_resource
@@ -54,6 +54,13 @@ async def test_a_manifest_of_every_kind_comes_back_from_the_cluster_as_it_was(ku
         assert desired_state(resource_of(type(resource), stored)) == desired_state(resource)
         kinds.add(resource.kind)
     assert kinds == set(BY_KIND)
+
+
+async def test_tenants_can_be_listed_and_a_new_one_is_refused_with_the_fix(kube):
+    tenants = fission_kind("FissionTenant", "fissiontenants")
+    with pytest.raises(Invalid, match="add the namespace to the chart's `namespaces`"):
+        await kube.create(tenants, "", {"metadata": {"name": "a"}, "spec": {"namespace": "a"}})
+    assert (await kube.list(Selection(tenants))).items == []
 
 
 def test_stand_ins_give_back_what_they_stand_for():

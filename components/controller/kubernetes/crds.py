@@ -51,7 +51,8 @@ def definitions(merged_lists: bool = False) -> list[Object]:
     """With `merged_lists`, only those that it changes."""
     if merged_lists:
         return [_definition(kind, [RULES, MERGED_LISTS]) for kind in (Function, HTTPTrigger)]
-    return [_definition(kind, [RULES]) for kind in KINDS if issubclass(kind, FissionResource)]
+    ours = (kind for kind in KINDS if issubclass(kind, FissionResource))
+    return [*(_definition(kind, [RULES]) for kind in ours), _tenants()]
 
 
 def files(merged_lists: bool = False) -> dict[str, str]:
@@ -105,6 +106,27 @@ def _definition(kind: type[Resource], tables: list[Additions]) -> Object:
             "group": _GROUP,
             "scope": "Namespaced",
             "names": names | {"categories": ["fissile"]},
+            "versions": [version],
+        },
+    }
+
+
+def _tenants() -> Object:
+    """So that Fission's CLI can list them. A new one would do nothing, so it is refused."""
+    refusal = {
+        "rule": "oldSelf.hasValue()",
+        "optionalOldSelf": True,
+        "message": "Fissile has no tenants; add the namespace to the chart's `namespaces`",
+    }
+    spec = {"type": "object", "x-kubernetes-validations": [refusal]} | _ANYTHING
+    schema = {"type": "object", "required": ["spec"], "properties": {"spec": spec}} | _ANYTHING
+    version = {"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": schema}}
+    return DEFINITIONS.type_fields | {
+        "metadata": {"name": f"fissiontenants.{_GROUP}"},
+        "spec": {
+            "group": _GROUP,
+            "scope": "Cluster",
+            "names": {"kind": "FissionTenant", "plural": "fissiontenants"},
             "versions": [version],
         },
     }
