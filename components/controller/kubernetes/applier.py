@@ -147,7 +147,7 @@ class ClusterApplier(Applier):
             await self._intake.take_configuration(subject.key)
             return
         if change.new and written:
-            change.new = translation.born_as(change.new, written)
+            change.new = self._cluster.born_as(change.new, written)
         try:
             await self._intake.store(change)
         except Conflict:

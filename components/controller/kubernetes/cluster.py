@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import datetime
 from functools import partial
 from typing import TypeVar
 
@@ -38,6 +39,8 @@ class Cluster:
         self.kube = kube
         # Each is called with the key of an object that changed.
         self.listeners: list[Callable[[str], None]] = []
+        # From an object's UID to its resource's, which differ after a restore.
+        self.restored_uids: dict[str, str] = {}
         self._scopes = ("",) if EVERY_NAMESPACE in namespaces else tuple(dict.fromkeys(namespaces))
         self.informers: dict[tuple[type[Resource], str], Informer] = {}
         for kind in KINDS:
@@ -59,6 +62,19 @@ class Cluster:
                 f"namespace {namespace!r} is not served; use one of {', '.join(self._scopes)}, or "
                 "add it to the chart's `namespaces`"
             )
+
+    def uid_of(self, found: Object) -> str:
+        """That of the resource which the object stands for."""
+        own: str = found["metadata"]["uid"]
+        return self.restored_uids.get(own, own)
+
+    def born_as(self, resource: R, found: Object, with_time: bool = False) -> R:
+        """The cluster's times are whole seconds, so one that we took orders routes better."""
+        birth: Object = {"uid": self.uid_of(found)}
+        if with_time:
+            created = found["metadata"]["creationTimestamp"]
+            birth["creation_timestamp"] = datetime.fromisoformat(created)
+        return resource.model_copy(update={"metadata": resource.metadata.model_copy(update=birth)})
 
     def is_known(self, key: str) -> bool:
         """Whether `cached` can tell an absent object from one that is not listed yet."""

@@ -180,7 +180,7 @@ class Intake:
         return theirs, old and (old.metadata.resource_version, self._lacks_source_package(old))
 
     def _agree(self, old: Resource, found: Object) -> bool:
-        if old.metadata.uid != found["metadata"]["uid"] or self._lacks_source_package(old):
+        if old.metadata.uid != self._cluster.uid_of(found) or self._lacks_source_package(old):
             return False
         try:
             read = translation.resource_of(type(old), found)
@@ -199,7 +199,7 @@ class Intake:
         old, now = self._catalog.items.get(key), datetime.now(UTC)
         if old and found and self._agree(old, found):
             return False
-        if old and (found is None or found["metadata"]["uid"] != old.metadata.uid):
+        if old and (found is None or self._cluster.uid_of(found) != old.metadata.uid):
             await self._carry_out(key, adopt(self._catalog, Deletion(kind, namespace, name), now))
             await self._store.sync()
             if found:
@@ -218,7 +218,7 @@ class Intake:
         for change in steps:
             if change.new and change.new.key == key:
                 if change.old is None:
-                    change.new = translation.born_as(change.new, found, with_time=True)
+                    change.new = self._cluster.born_as(change.new, found, with_time=True)
                     change.new = translation.with_progress(change.new, found)
                 self._store.check_size(change.new, plan_of(change.new, self._catalog))
         warnings = await self._backlogs.check(steps, only_deletes=False)
@@ -252,13 +252,15 @@ class Intake:
                 await self._cluster.delete(change.subject, current)
             return
         if current and (
-            change.old is None or change.old.metadata.uid != current["metadata"]["uid"]
+            change.old is None or change.old.metadata.uid != self._cluster.uid_of(current)
         ):
             await self.take(key, unless_deleted(current))
             if problem := self.problems.get(key):
                 raise Invalid(problem)
             raise Conflict(f"package {change.subject.name!r} changed meanwhile; try again")
-        change.new = translation.born_as(change.new, await self._cluster.write(change.new, current))
+        change.new = self._cluster.born_as(
+            change.new, await self._cluster.write(change.new, current)
+        )
 
     def _announce(self, change: Change) -> None:
         it = change.subject

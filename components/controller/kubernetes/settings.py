@@ -24,6 +24,8 @@ class ClusterSyncSettings(KubeSettings):
     namespaces: Annotated[tuple[_Namespace, ...], BeforeValidator(_split)] = Field(
         default=("default",), min_length=1
     )
+    # Names a restore of the bus. On first seeing a name, it creates the objects that are missing.
+    restored: str = ""
     # Where Ingresses and HTTPRoutes lead. They are made in the controller's own namespace.
     router_service: Annotated[str, shaped_like(_LABEL, "a Service's name")] = "router"
     # That Service's port.

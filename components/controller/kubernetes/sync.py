@@ -1,6 +1,7 @@
 """The controller's parts for Kubernetes, wired together."""
 
 import asyncio
+from functools import partial
 
 from fissile.bus.bus import Bus
 from fissile.components.controller.kubernetes.cluster import Cluster
@@ -8,6 +9,7 @@ from fissile.components.controller.kubernetes.conventions import Conventions
 from fissile.components.controller.kubernetes.exposer import Exposer
 from fissile.components.controller.kubernetes.gateways import Backend
 from fissile.components.controller.kubernetes.intake import Intake
+from fissile.components.controller.kubernetes.restore import Restore
 from fissile.components.controller.kubernetes.settings import ClusterSyncSettings
 from fissile.components.controller.kubernetes.statuses import Statuses
 from fissile.components.controller.store import Store
@@ -34,6 +36,7 @@ class ClusterSync:
         self._catalog = store.catalog
         self.cluster = cluster = Cluster(kube, settings.namespaces)
         self.intake = intake = Intake(bus, store, archives, cluster)
+        self._restore = partial(Restore(bus, store.catalog, cluster).run, settings.restored)
         self._conventions = Conventions(bus, store, cluster)
         self._statuses = Statuses(store, plans, instances, cluster, intake, self._conventions)
         backend = Backend(settings.router_service, settings.router_service_port)
@@ -41,6 +44,7 @@ class ClusterSync:
 
     async def start(self, tasks: asyncio.TaskGroup) -> None:
         """Returns once the bus has what changed meanwhile, unless the API server is down."""
+        await self._restore()
         watched = self.cluster.informers
         for informer in (*watched.values(), *self._exposer.informers.values()):
             tasks.create_task(informer.run(), name=f"controller.watch {informer.selection}")

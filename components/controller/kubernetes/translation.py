@@ -1,7 +1,6 @@
 """A resource as a Kubernetes object, and back. Nothing here does I/O."""
 
 import re
-from datetime import datetime
 from typing import TypeVar
 
 from pydantic import ValidationError
@@ -92,14 +91,6 @@ def mark_of(found: Object) -> object:
     metadata = found["metadata"]
     annotations = (metadata.get("annotations") or {}) | {LAST_APPLIED: ""}
     return metadata["uid"], metadata.get("generation"), metadata.get("labels"), annotations
-
-
-def born_as(resource: R, found: Object, with_time: bool = False) -> R:
-    """The cluster's times are whole seconds, so one that we took ourselves orders routes better."""
-    birth: Object = {"uid": found["metadata"]["uid"]}
-    if with_time:
-        birth["creation_timestamp"] = datetime.fromisoformat(found["metadata"]["creationTimestamp"])
-    return resource.model_copy(update={"metadata": resource.metadata.model_copy(update=birth)})
 
 
 def with_progress(resource: R, found: Object) -> R:

@@ -12,6 +12,8 @@ import nats
 import nats.js.errors
 import pytest
 
+from fissile.model.resources.base import FissionResource
+from fissile.model.resources.kinds import KINDS
 from tests.kubernetes.installed import secured
 from tests.kubernetes.installed.support import component, repeating
 from tests.support.kubernetes.installation import is_ready
@@ -136,7 +138,9 @@ async def test_one_full_volume_refuses_publishers_and_loses_nothing(fissile, wit
     eventually(lambda: set(events(fissile, "flood.out")) == {*accepted, "more"}, 90)
 
 
-def test_a_backup_under_load_restores_every_event_on_new_volumes(fissile, with_python, node):
+def test_a_backup_under_load_restores_every_event_and_object_in_a_new_cluster(
+    fissile, with_python, node
+):
     fissile.deploy("moving", ECHO)
     for name in ("busy", "waiting"):
         topics = f"--topic={name}.in", f"--resptopic={name}.out"
@@ -167,9 +171,13 @@ def test_a_backup_under_load_restores_every_event_on_new_volumes(fissile, with_p
         fissile.upgrade(*restoring)
 
     secured.remove(fissile)
+    # As in a new cluster.
+    kinds = ",".join(f"{it.plural}.fission.io" for it in KINDS if issubclass(it, FissionResource))
+    fissile.cluster.kubectl("delete", kinds, "--all", "--all-namespaces")
     fissile.install_only(*secured.VALUES, *restoring)
     fissile.upgrade("restore.enabled=false")
     fissile.await_serving()
+    assert fissile.cluster.get("--namespace=default", "functions.fission.io/moving")
     kept = eventually(lambda: events(fissile, "busy.in"), 90)
     assert len(kept) >= before
     assert kept == list(map(str, range(len(kept))))

@@ -4,6 +4,10 @@ import asyncio
 import shutil
 from types import SimpleNamespace
 
+import pytest
+
+from fissile.model.errors import Invalid
+from fissile.model.resources.environment import Environment
 from fissile.service.tasks import stop
 from fissile.storage.archives import Archives
 from fissile.supervisor.runner import Component
@@ -40,6 +44,47 @@ async def test_what_happened_while_it_was_down_is_there_when_it_serves(site):
             for it in await api.read("/v2/functions")
         }
         assert timeouts == {"hello": 7, "other": 60}
+
+
+async def test_a_restored_bus_fills_the_cluster_once_and_its_resources_keep_their_uids(site):
+    async def uids(api):
+        paths = "functions", "packages", "triggers/http", "triggers/messagequeue", "triggers/time"
+        found = [it for path in paths for it in await api.read(f"/v2/{path}")]
+        return {(it["kind"], it["metadata"]["name"]): it["metadata"]["uid"] for it in found}
+
+    async with site.controller() as api:
+        await api.apply(secret(user="ann"), environment(), package(), function(secrets=["db"]))
+        await api.apply(route(), subscription(), timer())
+        before = await uids(api)
+    for name in (*before, ("Environment", "python"), ("Secret", "db")):
+        await site.delete(*name)
+    # As from Git, before Fissile starts.
+    await site.apply(timer(cron="@hourly"))
+
+    async with site.controller(restored="monday") as api:
+        assert await uids(api) == before
+        assert (await site.get("Secret", "db"))["data"] == {"user": "YW5u"}
+        assert (await api.read("/v2/triggers/time/nightly"))["spec"]["cron"] == "@hourly"
+        await site.until_ready_is("Function", "hello", "Available")
+        await api.apply(subscription(maxRetries=7))
+        assert (await site.get("MessageQueueTrigger", "shout"))["spec"]["maxRetries"] == 7
+    await site.delete("HTTPTrigger", "hello")
+    await site.patch("Function", "hello", {"spec": {"functionTimeout": 7}})
+
+    async with site.controller(restored="monday") as api:
+        del before["HTTPTrigger", "hello"]
+        assert await uids(api) == before
+        assert await site.get("HTTPTrigger", "hello") is None
+        assert (await api.read("/v2/functions/hello"))["spec"]["functionTimeout"] == 7
+
+
+async def test_a_restore_into_a_namespace_that_is_not_served_stops_and_deletes_nothing(site, bus):
+    stray = Environment.parse(environment(), namespace="elsewhere")[0]
+    await bus.resources.put(stray.key, stray)
+    with pytest.RaisesGroup(pytest.RaisesExc(Invalid, match="'elsewhere' is not served")):
+        async with site.controller(restored="monday"):
+            pass
+    assert await bus.resources.get(stray.key, Environment) == stray
 
 
 async def test_a_wiped_bus_is_filled_from_the_cluster(site, nats_server, connect, monkeypatch):

@@ -3,6 +3,7 @@
 - {name: FISSILE_TOKEN, valueFrom: {{ include "fissile.credential" (list . "token") }}}
 - {name: FISSILE_KUBERNETES, value: "true"}
 - {name: FISSILE_NAMESPACES, value: {{ include "fissile.servedNamespaces" . | fromJsonArray | join "," | quote }}}
+- {name: FISSILE_RESTORED, valueFrom: {configMapKeyRef: {name: restored, key: id, optional: true}}}
 {{- if .Values.fissionCli.enabled }}
 - {name: FISSILE_FISSION_STORAGE_PORT, value: "8000"}
 {{- end }}

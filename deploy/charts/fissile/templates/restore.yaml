@@ -28,6 +28,16 @@ apiVersion: v1
 kind: Pod
 {{ toYaml $pod }}
 {{- end }}
+---
+# It outlasts the restore. The controller creates the missing objects once for each new id.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: restored
+  annotations:
+    helm.sh/resource-policy: keep
+data:
+  id: {{ uuidv4 }}
 {{- if .Values.restore.file }}
 ---
 apiVersion: batch/v1
