@@ -16,6 +16,9 @@ const digest = (value) => createHash("sha256").update(JSON.stringify([value])).d
 
 class Application {
   #app = functionApp();
+  // The server's classes for requests and responses. An app of the user's own gets Node's.
+  Request = http.IncomingMessage;
+  Response = http.ServerResponse;
   #source = null;
   #sockets = null;
   // Holds the server that an app starts by itself, which gets its WebSockets.
@@ -111,6 +114,7 @@ class Application {
       const { entry, type, own } = await source.load(order.functionName || "");
       if (type === "fission") {
         this.#app.serve((request, response) => call(entry, source, request, response));
+        ({ Request: this.Request, Response: this.Response } = this.#app);
         this.#sockets = new Sockets(entry);
       } else {
         this.#app = require("./apps").serveApp(type, entry, source);

@@ -1,6 +1,7 @@
 // Calls a handler with Express's request and response, and sends what it gives back.
 "use strict";
 
+const http = require("node:http");
 const { Readable } = require("node:stream");
 const express = require("express");
 const { bodyReaders } = require("./bodies");
@@ -21,6 +22,12 @@ function sendText(response, status, text) {
 function functionApp() {
   const app = express();
   app.disable("x-powered-by");
+  // Express changes the prototype of each request and response, which slows all code that touches
+  // them. Those that are made with these classes have it already.
+  app.Request = class extends http.IncomingMessage {};
+  app.Response = class extends http.ServerResponse {};
+  app.request = Object.setPrototypeOf(app.Request.prototype, app.request);
+  app.response = Object.setPrototypeOf(app.Response.prototype, app.response);
   app.serve = (answer, keepStream = false) => {
     app.use(bodyReaders(keepStream), answer, (refusal, _request, response, _next) => {
       sendText(response, refusal.status, refusal.text);

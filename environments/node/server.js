@@ -15,7 +15,15 @@ const LARGEST_HEAD = 256 << 10;
 function serverFor(application) {
   // The router owns the time limits, and keeps its connections for as long as it likes.
   const options = { maxHeaderSize: LARGEST_HEAD, requestTimeout: 0, requireHostHeader: false };
-  const server = http.createServer(options, application.respond);
+  const classes = {
+    IncomingMessage: function (...given) {
+      return new application.Request(...given);
+    },
+    ServerResponse: function (...given) {
+      return new application.Response(...given);
+    },
+  };
+  const server = http.createServer({ ...options, ...classes }, application.respond);
   server.keepAliveTimeout = 0;
   server.on("upgrade", application.upgrade);
   return server;
