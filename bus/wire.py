@@ -95,6 +95,13 @@ class Wire:
         known = max(len(info.get("connect_urls", ())), len(self._connection.servers))
         return known if "cluster" in info else 1
 
+    @property
+    def is_lone_and_local(self) -> bool:
+        """The server is on this machine, and holds every stream itself."""
+        info = self._connection._server_info
+        is_local = info.get("client_ip") in ("127.0.0.1", "::1")
+        return is_local and bool(info.get("jetstream")) and "cluster" not in info
+
     async def tap(self, inbox: str, handler: Callable[[Message], None]) -> Subscription:
         """Subscribes. The handler is called as each message is read, and must not block."""
 

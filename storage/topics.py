@@ -281,15 +281,22 @@ def _config(settings: TopicSettings) -> Json:
     return config | ({"num_replicas": settings.replicas} if settings.replicas else {})
 
 
-def _describe(stream: Json) -> Topic:
-    config, state = stream["config"], stream["state"]
+@lru_cache(maxsize=256)
+def _settings(description: str, size: int, replicas: int) -> TopicSettings:
+    """Most topics have the same, and the janitor reads each topic's at every sweep."""
     settings = TopicSettings()
     with suppress(ValidationError):
-        settings = TopicSettings.model_validate_json(config.get("description", ""))
-    actual = {"size": config["max_bytes"], "replicas": config["num_replicas"]}
+        settings = TopicSettings.model_validate_json(description)
+    return settings.model_copy(update={"size": size, "replicas": replicas})
+
+
+def _describe(stream: Json) -> Topic:
+    config, state = stream["config"], stream["state"]
     return Topic(
         name=topic_of(config["subjects"][0]),
-        settings=settings.model_copy(update=actual),
+        settings=_settings(
+            config.get("description", ""), config["max_bytes"], config["num_replicas"]
+        ),
         events=state["messages"],
         bytes=state["bytes"],
         first_sequence=state["first_seq"],

@@ -22,6 +22,7 @@ class StreamCache:
     def __init__(self, bus: Bus, interval: float) -> None:
         self.streams: dict[str, Json] = {}
         self.topics: list[Topic] = []
+        self.nearly_short: list[Topic] = []
         self._jetstream = bus.jetstream
         self._interval = interval
         self._expires = 0.0
@@ -44,6 +45,7 @@ class StreamCache:
         streams = await self._jetstream.streams(">")
         self.streams = {stream["config"]["name"]: stream for stream in streams}
         self.topics = topics_among(streams)
+        self.nearly_short = [topic for topic in self.topics if spare_room(topic) < NEARLY_SHORT]
         rooms = (room for topic in self.topics if (room := spare_room(topic)) >= NEARLY_SHORT)
         self._byte_budget = min(rooms, default=math.inf) - NEARLY_SHORT // 2
         retention = min((topic.settings.retention for topic in self.topics), default=math.inf)

@@ -3,7 +3,7 @@
 import time
 from contextlib import suppress
 
-from fissile.components.janitor.stream_cache import NEARLY_SHORT, StreamCache, spare_room
+from fissile.components.janitor.stream_cache import StreamCache, spare_room
 from fissile.model.errors import NotFound
 from fissile.storage.topics import Topic, Topics
 
@@ -20,10 +20,9 @@ class TopicTrimmer:
 
     async def keep_room(self) -> None:
         """An acknowledgement stores nothing, so a short topic is looked at every time."""
-        for topic in self._stream_cache.topics:
-            if spare_room(topic) < NEARLY_SHORT:
-                with suppress(NotFound):
-                    await self._make_room(topic)
+        for topic in self._stream_cache.nearly_short:
+            with suppress(NotFound):
+                await self._make_room(topic)
 
     async def halve_all(self) -> bool:
         """Whether that freed anything."""

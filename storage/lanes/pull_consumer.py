@@ -12,11 +12,16 @@ from fissile.bus.jetstream import SECOND
 from fissile.bus.wire import Message
 from fissile.model.plans import Source
 from fissile.service.backoff import doubled
+from fissile.service.tasks import to_next_beat
 
 # A pull can be lost silently, so all of them end together after a round and are made anew.
 # Rounds grow longer while the lane is idle.
 _SHORTEST_ROUND = 0.5
 _LONGEST_ROUND = 10.0
+# A lone server loses pulls only with the connection, or says that it has dropped them. If it is on
+# this machine, it also notices a router's death at once, and sends nothing to that one's pulls.
+_LONGEST_SAFE_ROUND = 120.0
+_SAYS_WHEN_DELETED = (2, 10)
 _OVERLAP = 0.05
 
 # nats-server drops a client for which 64 MiB wait to be read, and one event answers the pulls of
@@ -109,7 +114,7 @@ class PullConsumer:
             return
         now = monotonic()
         if self._timer is None:
-            self._end_round_in(doubled(_SHORTEST_ROUND, _LONGEST_ROUND, self._idle_rounds))
+            self._end_round_in(self._round_length())
         expires = int((max(0.0, self._round_ends - now) + _OVERLAP) * SECOND)
         request = b'{"batch":%d,"max_bytes":%d,"expires":%d}' % (
             count - self.credit,
@@ -118,6 +123,13 @@ class PullConsumer:
         )
         self.credit = count
         self._bus.writer.post(self._next, request, f"{self._inbox}.standing")
+
+    def _round_length(self) -> float:
+        wire, jetstream = self._bus.wire, self._bus.jetstream
+        is_safe = wire.is_lone_and_local and not jetstream.is_older_than(*_SAYS_WHEN_DELETED)
+        longest = _LONGEST_SAFE_ROUND if is_safe else _LONGEST_ROUND
+        seconds = doubled(_SHORTEST_ROUND, longest, self._idle_rounds)
+        return seconds if seconds < longest else seconds - 1 + to_next_beat(1)
 
     def _pull_large(self) -> None:
         self.credit = self._large_count
