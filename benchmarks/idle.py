@@ -33,8 +33,8 @@ def measure() -> Iterator[Figure]:
         yield Figure("fissile fn list, ms", lists, under=200)
 
         shares = [usage.core_share(platform, 10) for _ in range(3)]
-        yield Figure("Idle: percent of a core", shares, under=1)
-        yield Figure("Idle: memory of everything, MB", [usage.memory(platform)], under=250)
+        yield Figure("Idle: percent of a core", shares, under=0.5)
+        yield Figure("Idle: memory of everything, MB", [usage.memory(platform)], under=206)
 
         urls = deploy_many(platform, "more", ROUNDS * INSTANCES)
         costs = []

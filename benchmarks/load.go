@@ -1,5 +1,6 @@
-// Sends GET requests at a fixed rate, whether or not earlier ones have been answered.
+// Sends requests at a fixed rate, whether or not earlier ones have been answered.
 // Arguments: URL, calls a second, connections, seconds. Prints each status's latencies as JSON.
+// They are GETs, or else the POSTs that the lines of standard input name: a path and a body's file.
 package main
 
 import (
@@ -13,7 +14,9 @@ import (
 	"net/url"
 	"os"
 	"strconv"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -29,8 +32,27 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func (c caller) call(request []byte) int {
-	must(c.connection.Write(request))
+type request struct{ head, body []byte }
+
+func readRequests(target *url.URL) []request {
+	var requests []request
+	bodies := map[string][]byte{}
+	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
+		path, file, _ := strings.Cut(lines.Text(), " ")
+		if bodies[file] == nil {
+			bodies[file] = must(os.ReadFile(file))
+		}
+		head := "POST %s HTTP/1.1\r\nHost: %s\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n"
+		requests = append(requests, request{fmt.Appendf(nil, head, path, target.Host, len(bodies[file])), bodies[file]})
+	}
+	if requests == nil {
+		return []request{{head: fmt.Appendf(nil, "GET %s HTTP/1.1\r\nHost: %s\r\n\r\n", target.Path, target.Host)}}
+	}
+	return requests
+}
+
+func (c caller) call(r request) int {
+	must((&net.Buffers{r.head, r.body}).WriteTo(c.connection))
 	answer := must(http.ReadResponse(c.answers, nil))
 	must(io.Copy(io.Discard, answer.Body))
 	return answer.StatusCode
@@ -41,7 +63,8 @@ func main() {
 	rate := must(strconv.ParseFloat(os.Args[2], 64))
 	connections := must(strconv.Atoi(os.Args[3]))
 	total := int(rate * must(strconv.ParseFloat(os.Args[4], 64)))
-	request := []byte(fmt.Sprintf("GET %s HTTP/1.1\r\nHost: %s\r\n\r\n", target.Path, target.Host))
+	requests := readRequests(target)
+	var taken atomic.Int64
 
 	// A call's time counts from its release, so waiting for a free connection is part of it.
 	released := make(chan time.Time, total)
@@ -54,7 +77,7 @@ func main() {
 		go func(c caller) {
 			defer callers.Done()
 			for start := range released {
-				status := c.call(request)
+				status := c.call(requests[int(taken.Add(1)-1)%len(requests)])
 				elapsed := time.Since(start).Seconds() * 1000
 				recording.Lock()
 				milliseconds[status] = append(milliseconds[status], elapsed)

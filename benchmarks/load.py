@@ -50,11 +50,20 @@ def _wrk(url: str, connections: int, seconds: int, body: str = "") -> str:
 
 
 def paced(
-    url: str, rate: float, folder: Path, connections: int = 32, seconds: float = 3
+    url: str,
+    rate: float,
+    folder: Path,
+    connections: int = 32,
+    seconds: float = 3,
+    posts: Sequence[tuple[str, Path]] = (),
 ) -> dict[int, list[float]]:
-    """Each status's latencies in milliseconds, at a fixed number of calls a second."""
+    """Each status's latencies in milliseconds, at a fixed number of calls a second.
+
+    `posts` are paths and the files of their JSON bodies, to be sent in turn.
+    """
     command = [go_program("load.go", folder), url, *map(str, (rate, connections, seconds))]
-    report = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
+    lines = "".join(f"{path} {file}\n" for path, file in posts).encode()
+    report = subprocess.run(command, input=lines, check=True, stdout=subprocess.PIPE).stdout
     return {int(status): times for status, times in json.loads(report).items()}
 
 

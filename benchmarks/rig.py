@@ -80,24 +80,24 @@ def connect(platform: Platform) -> Client:
     return Client(platform.api, platform.token)
 
 
-def deploy_many(platform: Platform, prefix: str, count: int) -> list[str]:
-    """Makes hello-worlds, each with code of its own that no cache holds, and returns their URLs."""
+def deploy_many(platform: Platform, prefix: str, count: int, function: str = "hello") -> list[str]:
+    """Makes functions, each with code of its own that no cache holds, and returns their URLs."""
     names = [f"{prefix}{number}" for number in range(count)]
     for first in range(0, count, 200):
-        resources = [each for name in names[first : first + 200] for each in _hello_world(name)]
+        resources = [it for name in names[first : first + 200] for it in _copy_of(function, name)]
         connect(platform).apply([{"resource": resource} for resource in resources])
     return [f"{platform.router}/{name}" for name in names]
 
 
-def _hello_world(name: str) -> Iterator[dict[str, object]]:
-    code = f"NAME = {name!r}\n".encode() + (HERE / "functions/hello.py").read_bytes()
+def _copy_of(source: str, name: str) -> Iterator[dict[str, object]]:
+    code = f"NAME = {name!r}\n".encode() + (HERE / f"functions/{source}.py").read_bytes()
     archive = {"type": "literal", "literal": base64.b64encode(code).decode()}
     environment = {"environment": {"name": "python"}}
     function = {"functionref": {"type": "name", "name": name}}
     for kind, spec in (
         ("Package", environment | {"deployment": archive}),
         ("Function", environment | {"package": {"packageref": {"name": name}}}),
-        ("HTTPTrigger", function | {"relativeurl": f"/{name}", "methods": ["GET"]}),
+        ("HTTPTrigger", function | {"relativeurl": f"/{name}", "methods": ["GET", "POST"]}),
     ):
         yield {"kind": kind, "metadata": {"name": name}, "spec": spec}
 

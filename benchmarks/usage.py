@@ -1,12 +1,16 @@
 """What a running Fissile takes of the machine, nats-server and instances included."""
 
 import time
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 import psutil
 
+from benchmarks.rig import Figure
 from fissile.testing import Platform
+
+_ROLES = ("router", "nats", "instances")
 
 
 def processes(platform: Platform) -> list[psutil.Process]:
@@ -30,6 +34,23 @@ def megabytes(process: psutil.Process) -> float:
 def memory(platform: Platform, name: str = "") -> float:
     """Of everything, or of the process with this name in `Platform.pids`."""
     return megabytes(psutil.Process(platform.pids()[name])) if name else total(platform, megabytes)
+
+
+def cpu_seconds(platform: Platform) -> Counter[str]:
+    """So far, by who has used them: `router`, `nats`, `instances` or `the rest`."""
+    roles = {pid: name.partition("-")[0] for name, pid in platform.pids().items()}
+    used: Counter[str] = Counter()
+    for process in processes(platform):
+        with suppress(psutil.NoSuchProcess):
+            role = roles.get(process.pid, "instances")
+            times = process.cpu_times()
+            used[role if role in _ROLES else "the rest"] += sum(times[:4])
+    return used
+
+
+def cpu_for_each(before: Counter[str], after: Counter[str], count: float) -> Iterator[Figure]:
+    for role in (*_ROLES, "the rest"):
+        yield Figure(f"  CPU for each, µs: {role}", [(after[role] - before[role]) / count * 1e6])
 
 
 def core_share(platform: Platform, seconds: float) -> float:

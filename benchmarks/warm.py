@@ -8,8 +8,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
+from benchmarks import usage
 from benchmarks.load import calls_a_second, go_program, lone_latency, paced
 from benchmarks.rig import ROUNDS, Figure, deploy, percentile, ratios, running_fissile
+from fissile.testing import Platform
 
 
 def serve(stack: ExitStack, *command: str | Path, processes: int = 1) -> str:
@@ -37,13 +39,28 @@ def latencies(urls: list[str], peaks: list[float], folder: Path) -> Iterator[Fig
         yield Figure("  ratio", ratios(ours, theirs), under=1)
 
 
+def limits(stack: ExitStack, platform: Platform, baselines: list[str]) -> Iterator[Figure]:
+    """Where a call's time goes, what compiling gains, and what the kernel would allow."""
+    before, url = usage.cpu_seconds(platform), f"{platform.router}/hello"
+    calls = 5 * calls_a_second(url, seconds=5)
+    yield from usage.cpu_for_each(before, usage.cpu_seconds(platform), calls)
+    with running_fissile(env={"FISSILE_COMPILED": "false"}) as plain:
+        deploy(plain, "hello", "hello")
+        floor = serve(stack, go_program("baselines/floor.go", platform.folder))
+        urls = [url, f"{plain.router}/hello", floor, *baselines]
+        rounds = [[calls_a_second(url, seconds=2) for url in urls] for _ in range(ROUNDS)]
+    yield Figure("  compiled over plain Python", [it[0] / it[1] for it in rounds])
+    yield Figure("Fixed answers a second, with no parser or function", [it[2] for it in rounds])
+    yield Figure("  ratio to the baseline", [it[2] / max(it[3:]) for it in rounds])
+
+
 def measure() -> Iterator[Figure]:
     with running_fissile() as platform, ExitStack() as stack:
         proxy = go_program("baselines/proxy.go", platform.folder)
         flask = (sys.executable, "-m", "benchmarks.baselines.flask_on_bjoern")
         baselines = [serve(stack, proxy, serve(stack, *flask, processes=n)) for n in (1, 2)]
 
-        for function, what, target in (("hello", "hello-world", 4), ("echo", "using request", 2.5)):
+        for function, what, target in (("hello", "hello-world", 5), ("echo", "using request", 4)):
             deploy(platform, function, function)
             urls = [f"{base}/{function}" for base in (platform.router, *baselines)]
             for url in urls:
@@ -58,3 +75,4 @@ def measure() -> Iterator[Figure]:
             if function == "hello":
                 peaks = [statistics.median(rates) for rates in zip(*rounds, strict=True)]
                 yield from latencies(urls, peaks, platform.folder)
+                yield from limits(stack, platform, urls[1:])

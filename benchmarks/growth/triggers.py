@@ -8,7 +8,7 @@ from benchmarks.events import bind, lone_event
 from benchmarks.rig import Figure, connect, deploy, running_fissile, wait_for
 
 # An idle lane's pulls have reached their full length by then.
-_SETTLING = 20
+_SETTLING = 130
 
 
 def trigger(number: int) -> dict[str, object]:
@@ -27,9 +27,10 @@ def measure() -> Iterator[Figure]:
             present = count
             wait_for(lambda: all(_ready(each) for each in client.all("MessageQueueTrigger")))
             usage.core_share(platform, _SETTLING)
-            shares = [usage.core_share(platform, 10) for _ in range(3)]
+            # One round of pulls.
+            shares = [usage.core_share(platform, 120)]
             lone = [asyncio.run(lone_event(platform, "hello")) for _ in range(3)]
-            yield Figure(f"{count:,} idle triggers: percent of a core", shares)
+            yield Figure(f"{count:,} idle triggers: percent of a core", shares, under=3)
             yield Figure("  one event on a busy one, p50, ms", lone, under=2)
             yield Figure("  memory of everything, MB", [usage.memory(platform)])
 

@@ -10,8 +10,8 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator
 
+from benchmarks import install
 from benchmarks.rig import Figure, ratios, require
-from benchmarks.workflows.peers import install
 
 
 def compared(
@@ -33,7 +33,7 @@ def with_only_loopback(*command: object) -> list[str]:
 
 
 def measure() -> Iterator[Figure]:
-    programs = (install.python(), install.restate_server())
+    programs = (install.python(*install.WORKFLOWS), install.restate_server())
     command = with_only_loopback(sys.executable, "-m", f"{__name__}.rounds", *programs)
     latencies, rates, costs = json.loads(subprocess.check_output(command))
     yield from compared("A run of ten step.run, p50, ms", latencies, min, under=0.5)

@@ -18,8 +18,8 @@ from functools import partial
 from pathlib import Path
 from string import Template
 
+from benchmarks import install
 from benchmarks.rig import wait_for
-from benchmarks.workflows.peers import install
 from benchmarks.workflows.rig import connected, deployed, timed_run
 from tests.support import postgres
 
