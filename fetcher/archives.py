@@ -8,6 +8,7 @@ import unicodedata
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
 
 from fissile.fetcher.formats import Kind, Member, is_archive, members
@@ -87,6 +88,13 @@ def unpack(path: Path, destination: Path, limits: Limits = LIMITS) -> int:
         if isinstance(error, OSError):
             raise Full(f"cannot unpack into {destination.parent}: {error.strerror}") from error
         raise
+    return reading.size
+
+
+def unpack_plain(content: bytes, destination: Path) -> int:
+    """As `unpack`, for a single file that is in memory."""
+    reading = _Reading(LIMITS)
+    _write_file(reading.file((), Member("", "file", read=BytesIO(content).read)), destination)
     return reading.size
 
 

@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fissile.fetcher import layers
-from fissile.fetcher.archives import remove, unpack
+from fissile.fetcher.archives import remove, unpack, unpack_plain
+from fissile.fetcher.formats import is_plain
 from fissile.fetcher.roots import (
     innermost,
     is_wrapper,
@@ -32,6 +33,8 @@ log = logging.getLogger(__name__)
 _UNFINISHED = "unfinished-"
 _EVICT_EVERY = 60
 _HOUR = 3600
+# A single file of at most this size is written sooner than a thread would wake.
+_WRITTEN_AT_ONCE = 64 << 10
 
 
 class Parts(NamedTuple):
@@ -90,6 +93,9 @@ class CodeCache:
             return parts
         tree, layer = await self.tree(code), None
         entry = tree.parent
+        if not tree.is_dir():
+            parts = self._roots.setdefault(key, {})[code.entrypoint] = Parts(tree, tree, None, "")
+            return parts
         if digest := layers.layer_in_tree(tree):
             tree, layer = tree / layers.CODE, await self.tree(Code(digest=digest))
         project = innermost(tree)
@@ -186,6 +192,9 @@ class CodeCache:
                     if len(head) > SMALL_ARCHIVE:
                         break
                 else:
+                    if len(head) <= _WRITTEN_AT_ONCE and is_plain(head) and not code.keep_archive:
+                        self._install_plain(code, head, scratch, key)
+                        return
                     if await asyncio.to_thread(self._install_small, code, head, scratch, key):
                         return
                 await self._install_large(code, _chain(head, chunks), scratch, key)
@@ -194,6 +203,11 @@ class CodeCache:
             if isinstance(error, OSError):
                 raise Full(f"cannot write code to {self._folder}: {error.strerror}") from error
             raise
+
+    def _install_plain(self, code: Code, content: bytes, scratch: Path, key: str) -> None:
+        check_intact(hashlib.sha256(content).hexdigest(), code.digest)
+        scratch.mkdir(parents=True)
+        self._publish(scratch, key, unpack_plain(content, scratch / "code"))
 
     def _install_small(self, code: Code, content: bytes, scratch: Path, key: str) -> bool:
         check_intact(hashlib.sha256(content).hexdigest(), code.digest)

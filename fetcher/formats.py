@@ -45,6 +45,12 @@ class Member:
     read: Callable[[int], bytes] = BytesIO().read
 
 
+def is_plain(content: bytes) -> bool:
+    """Whether it starts like neither an archive nor compressed data."""
+    head = content[: tarfile.BLOCKSIZE]
+    return not (head.startswith((*_ZIP_STARTS, *_COMPRESSIONS)) or _is_tar(head))
+
+
 def is_archive(path: Path) -> bool:
     head = _head(path)
     if head.startswith(_ZIP_STARTS) or _is_tar(head):
