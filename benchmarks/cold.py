@@ -53,7 +53,7 @@ def one_at_a_time() -> Iterator[Figure]:
     name = "Cold start from a warm pool"
     yield Figure(f"{name}, ms", ours)
     yield Figure("  starting a Python that imports Flask", theirs)
-    yield Figure("  times faster", [statistics.median(theirs) / usual], at_least=20, charted=name)
+    yield Figure("  times faster", [statistics.median(theirs) / usual], at_least=35, charted=name)
     yield Figure("  p99 over p50", [tail / usual], under=3)
 
 

@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 from textwrap import dedent
 
+import psutil
 import pytest
 
 from fissile.api import Fissile
@@ -115,6 +116,23 @@ async def test_instances_outlive_a_parent_that_dies_or_hangs(running, monkeypatc
     os.kill(before["pid"], signal.SIGKILL)
     assert await running.end_of(old[0]) == "it was killed by SIGKILL"
     await until(lambda: not Path(before["temporary"]).parents[1].exists())
+
+
+async def test_the_fork_that_is_kept_ready_is_replaced_if_it_dies_and_ends_with_its_parent(running):
+    revision = await with_secret(running)
+    (first,) = await answers(await running.want(revision))
+    parent, known = psutil.Process(first["importer"]), {first["pid"]}
+
+    def new_forks():
+        return {it.pid for it in parent.children()} - known
+
+    known.add(killed := (await until(new_forks)).pop())
+    os.kill(killed, signal.SIGKILL)
+    known |= await until(new_forks)
+    assert {it["pid"] for it in await answers(await running.want(revision, 2))} == known - {killed}
+    (spare,) = await until(new_forks)
+    parent.kill()
+    await until(lambda: is_dead(spare))
 
 
 async def test_the_next_executor_forks_from_the_same_parent(stage):
