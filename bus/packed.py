@@ -19,12 +19,13 @@ class Unpacked(dict[str, T]):
 
 
 class Packed(Mapping[str, T]):
-    """Only the latest values are models. To go through all of them is to decode them anew."""
+    """Only the values in use are models. To go through all of them is to decode them anew."""
 
     def __init__(self, decode: Callable[[str, bytes], T | None]) -> None:
         self._decode = decode
         self._stored: dict[str, bytes] = {}
         self._unpacked: OrderedDict[str, T] = OrderedDict()
+        self._latest: tuple[str, T | None] = ("", None)
 
     def __len__(self) -> int:
         return len(self._stored)
@@ -38,14 +39,19 @@ class Packed(Mapping[str, T]):
     def __getitem__(self, key: str) -> T:
         value = self._unpacked.get(key)
         if value is None:
-            value = self._decode(key, self._stored[key])
+            data, (latest, value) = self._stored[key], self._latest
+            if key != latest:
+                value = self._decode(key, data)
             assert value is not None
             self._remember(key, value)
         return value
 
     def put(self, key: str, data: bytes, value: T) -> None:
         self._stored[key] = data
-        self._remember(key, value)
+        self._unpacked.pop(key, None)
+        # Apart from the others, so that a load of thousands frees each model while it is still in
+        # the processor's cache, and pushes out none that is in use.
+        self._latest = key, value
 
     def discard(self, key: str) -> None:
         self._stored.pop(key, None)

@@ -37,6 +37,9 @@ class _Job:
 
 
 def _if_unbuilt(_: str, data: bytes) -> Package | None:
+    # Nearly all are built, and this is far quicker than to decode each of them at a start.
+    if b'"pending"' not in data and b'"running"' not in data:
+        return None
     package = Package.model_validate_json(data)
     return package if needs_work(package) else None
 

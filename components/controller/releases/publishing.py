@@ -66,7 +66,8 @@ class Publisher:
         await self._work.run(self._publish_if_automatic)
 
     def _resource_changed(self, key: str, old: Resource | None, new: Resource | None) -> None:
-        if new:
+        # While the store loads, each function comes by itself.
+        if new and (self._store.cache.loaded.is_set() or type(new) is not Package):
             self._work.add(*self._concerned(new))
 
     async def follow(self, written: Sequence[Resource]) -> list[str]:
