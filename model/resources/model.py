@@ -3,16 +3,17 @@
 from functools import cache
 from typing import Any, ClassVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import ConfigDict
 from pydantic.alias_generators import to_camel
 
+from fissile.model.record import LazyModel
 
-class Model(BaseModel):
+
+class Model(LazyModel):
     """Attributes are snake_case. On the wire they are camelCase, unless an alias differs."""
 
     model_config = ConfigDict(
         frozen=True,
-        defer_build=True,
         alias_generator=to_camel,
         populate_by_name=True,
         serialize_by_alias=True,

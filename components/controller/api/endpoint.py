@@ -15,6 +15,7 @@ from fissile.components.controller.access.grants import Action, Grant, Scope
 from fissile.components.controller.services import Services
 from fissile.model.errors import Invalid, TooLarge
 from fissile.model.names import check_name
+from fissile.model.record import LazyModel
 from fissile.model.resources.base import DEFAULT_NAMESPACE
 from fissile.model.resources.durations import parse_duration
 from fissile.model.resources.fields import OptionalName
@@ -45,10 +46,10 @@ Switch = Annotated[bool, BeforeValidator(lambda value: True if value == "" else 
 FromOne = Annotated[int, Field(ge=1, lt=2**63)]
 
 
-class Shape(BaseModel):
+class Shape(LazyModel):
     """A request's parameters or body, or an answer."""
 
-    model_config = ConfigDict(extra="forbid", defer_build=True, hide_input_in_errors=True)
+    model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
 
 
 class Query(Shape):

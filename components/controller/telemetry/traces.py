@@ -7,8 +7,6 @@ from contextlib import aclosing, suppress
 from datetime import UTC, datetime
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
-
 from fissile.bus.bus import Bus
 from fissile.components.controller.runs.history import RunStep
 from fissile.components.controller.runs.replays import Replays
@@ -18,7 +16,7 @@ from fissile.components.controller.telemetry.search import MOST_INVOCATIONS, Sea
 from fissile.components.controller.telemetry.unsettled import Backlogs, Unsettled
 from fissile.model.errors import Invalid, NotFound
 from fissile.model.plans import Lane, Plan
-from fissile.model.record import Record
+from fissile.model.record import LazyModel, Record
 from fissile.model.resources.base import DEFAULT_NAMESPACE
 from fissile.storage.envelope_store import EnvelopeStore
 from fissile.storage.lanes.attempts import Attempts, attempts_key
@@ -60,10 +58,8 @@ class Attempt(Invocation):
     logs: list[LogLine] = []
 
 
-class Step(BaseModel):
+class Step(LazyModel):
     """One function's work on one request or event. Of the kind `run`, a run of a workflow."""
-
-    model_config = ConfigDict(defer_build=True)
 
     id: str
     namespace: str
