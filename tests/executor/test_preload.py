@@ -168,6 +168,11 @@ async def test_a_memory_limit_is_for_each_instance(running):
             "pool.submit(int).result()",
             "left the thread 'mine_0' running",
         ),
+        (
+            "import sqlite3, tempfile; db = sqlite3.connect(tempfile.mkdtemp() + '/db')\n"
+            "db.executescript('pragma journal_mode=wal; create table t(a)')",
+            "holds a lock on",
+        ),
     ],
 )
 async def test_a_failed_import_is_explained_and_leaves_nothing(running, code, cause):
@@ -184,6 +189,7 @@ async def test_forks_share_no_file_position_connection_or_event_loop(running):
             file = tempfile.TemporaryFile(buffering=0)
             file.write(b"abc"), file.seek(1)
             folder = tempfile.TemporaryDirectory()
+            output, dice = open(folder.name + "/out", "w"), __import__("random").Random()
             connection = socket.create_connection({server.getsockname()})
             loop = asyncio.new_event_loop()
             threading.Thread(target=time.sleep, args=(600,), name="mine", daemon=True).start()
@@ -204,6 +210,8 @@ async def test_forks_share_no_file_position_connection_or_event_loop(running):
     logged = "".join(it.read_text() for it in running.data_dir.glob("logs/instance-*"))
     assert f"connection to 127.0.0.1:{port} was closed" in logged
     assert "instances lack the thread 'mine'" in logged
+    assert logged.count("overwrite each other's output") == 1
+    assert logged.count("the same numbers") == logged.count("'dice' in") == 1
 
 
 async def test_a_fork_runs_several_calls_at_once(running):

@@ -13,6 +13,7 @@ import threading
 import weakref
 from contextlib import suppress
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from .loader import LoadError
@@ -29,6 +30,7 @@ class Inheritance:
 
     def __init__(self) -> None:
         _check_threads()
+        _check_generators()
         _end_openmp_threads()
         # Or the first instance to exit would delete a TemporaryDirectory that the others read.
         for finalizer in list(weakref.finalize._registry):  # type: ignore[attr-defined]
@@ -41,6 +43,7 @@ class Inheritance:
             with suppress(OSError):
                 mode = os.fstat(descriptor).st_mode
                 if stat.S_ISREG(mode):
+                    _check_file(descriptor)
                     self._files.append(descriptor)
                 elif stat.S_ISSOCK(mode):
                     _hang_up(descriptor)
@@ -80,6 +83,32 @@ def _check_threads() -> None:
                 f"the import left the thread {thread.name!r} running, and a forked instance "
                 f"would lack it; start it {_ADVICE}"
             )
+
+
+def _check_generators() -> None:
+    """Whether one was seeded on purpose cannot be told, so none is seeded anew."""
+    kinds = {("random", "Random"), ("numpy.random._generator", "Generator")}
+    kinds.add(("numpy.random.mtrand", "RandomState"))
+    for module in list(sys.modules.values()):
+        names = vars(module) if type(module) is ModuleType else {}
+        file = str(names.get("__file__") or sys.base_prefix)
+        if file.startswith(sys.base_prefix) or "site-packages" in file:
+            continue
+        for name, value in names.items():
+            if (type(value).__module__, type(value).__name__) in kinds:
+                _warn(f"{name!r} in {file} gives every instance the same numbers; make it")
+
+
+def _check_file(descriptor: int) -> None:
+    entry = Path(f"/proc/self/fd/{descriptor}")
+    if "\nlock:" in Path(f"/proc/self/fdinfo/{descriptor}").read_text():
+        raise LoadError(
+            f"the import holds a lock on {entry.readlink()}, as an open database does. A forked "
+            f"instance would lack it, and could lose writes; open it {_ADVICE}"
+        )
+    flags = fcntl.fcntl(descriptor, fcntl.F_GETFL)
+    if descriptor > 2 and flags & (os.O_ACCMODE | os.O_APPEND) == os.O_WRONLY:
+        _warn(f"instances overwrite each other's output in {entry.readlink()}; append, or open it")
 
 
 def _end_openmp_threads() -> None:
