@@ -23,6 +23,10 @@ class ServerInfo:
     ready: bool = True
     # The file of the certificate that it shows, if it speaks TLS.
     certificate: str = ""
+    # Why its router runs as plain Python, if it does.
+    not_compiled: str = ""
+    # The Unix times at which each process last ended by itself.
+    crashes: dict[str, list[float]] = field(default_factory=dict)
 
 
 def home() -> Path:
@@ -49,6 +53,8 @@ def read_server(home: Path) -> ServerInfo | None:
             pids=server["pids"],
             ready=server["ready"],
             certificate=server.get("certificate", ""),
+            not_compiled=server.get("not_compiled", ""),
+            crashes=server.get("crashes", {}),
         )
     except (OSError, ValueError, KeyError, TypeError):
         return None

@@ -14,6 +14,7 @@ from contextlib import suppress
 
 import psutil
 
+from fissile import compiled
 from fissile.model.errors import FissileError
 from fissile.supervisor import sweep
 from fissile.supervisor.children import Child, NatsChild
@@ -26,6 +27,7 @@ log = logging.getLogger(__name__)
 # Seconds from SIGTERM to SIGKILL, for a process with no calls to finish.
 _GRACE = 3
 _SLOW_START = 15
+_CRASHES_KEPT = 10
 
 
 class _ParentDied(Exception):
@@ -46,6 +48,8 @@ class Supervisor:
         self._announced = False
         self._stopping = False
         self._published = ""
+        self._crashes: dict[str, list[float]] = {}
+        self._not_compiled = compiled.why_not()
         self._selector.register(parent_pipe, selectors.EVENT_READ, _on_parent_death)
 
     def run(self) -> None:
@@ -111,6 +115,7 @@ class Supervisor:
             raise FissileError(f"{name} could not start; the cause is above")
         how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
         log.warning("%s %s; restarting it", name, how)
+        self._crashes[name] = [*self._crashes.get(name, ()), time.time()][-_CRASHES_KEPT:]
 
     def _publish(self, ready: bool) -> None:
         pids = {"up": os.getppid(), "supervisor": os.getpid()}
@@ -118,7 +123,8 @@ class Supervisor:
             if child.process:
                 names = (child.program.name, *child.program.roles[1:])
                 pids |= dict.fromkeys(names, child.process.pid)
-        text = json.dumps(self._plan.urls | {"ready": ready, "pids": pids})
+        health = {"ready": ready, "crashes": self._crashes, "not_compiled": self._not_compiled}
+        text = json.dumps(self._plan.urls | health | {"pids": pids})
         # On a full disk, the next turn of the loop tries again.
         with suppress(OSError):
             if text != self._published:

@@ -66,3 +66,15 @@ def test_each_fault_of_a_running_fissile_comes_with_its_fix(start_platform, offl
         offline(fix)
     offline("route delete lost -n shop")
     assert "√ environment default/python has its runtime" in offline("check").out
+
+
+def test_it_reports_the_servers_own_router_and_a_process_that_keeps_crashing(start_platform):
+    platform = start_platform(env={"FISSILE_COMPILED": "false"})
+    del platform.env["FISSILE_COMPILED"]
+    assert "plain Python, which is slower: FISSILE_COMPILED" in platform.cli("check").stdout
+    for said in ("! executor was restarted once", "! executor was restarted 2 times", ""):
+        platform.kill("executor")
+        platform.wait_ready()
+        checked = platform.cli("check", check=False)
+        assert said in checked.stdout
+    assert "executor was restarted 3 times in 10 minutes" in checked.stderr

@@ -3,11 +3,13 @@
 import os
 import shutil
 import socket
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from shlex import quote
+from typing import Literal
 
 import psutil
 
@@ -32,6 +34,7 @@ from fissile.supervisor.settings import read_settings
 _MIB = 1 << 20
 # The janitor's largest reserve.
 _LITTLE_ROOM = 512 * _MIB
+_CRASH_LOOP = 3
 
 
 def check_folder(path: Path) -> Iterator[Finding]:
@@ -56,8 +59,17 @@ def check_folder(path: Path) -> Iterator[Finding]:
         yield Finding("notice", f"its disk has only {free // _MIB} MiB free", fix)
 
 
-def check_compiled() -> Iterator[Finding]:
-    if reason := compiled.why_not():
+def check_crashes(server: ServerInfo) -> Iterator[Finding]:
+    for name, times in server.crashes.items():
+        if count := sum(it > time.time() - 600 for it in times):
+            text = f"{name} was restarted {f'{count} times' if count > 1 else 'once'} in 10 minutes"
+            level: Literal["fault", "notice"] = "fault" if count >= _CRASH_LOOP else "notice"
+            yield Finding(level, text, "the log of `fissile up` says why")
+
+
+def check_compiled(server: ServerInfo | None = None) -> Iterator[Finding]:
+    """Of the running server, or else of one that would be started from here."""
+    if reason := server.not_compiled if server else compiled.why_not():
         cause, _, fix = reason.partition("; ")
         yield Finding("notice", f"the router runs as plain Python, which is slower: {cause}", fix)
     else:

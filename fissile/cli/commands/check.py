@@ -69,10 +69,13 @@ def _check_machine(call: Call, answers: bool) -> Iterator[Finding]:
     from fissile.cli.checks import machine
 
     yield from machine.check_folder(home())
-    yield from machine.check_compiled()
-    if (local := running_server()) is None:
+    local = running_server()
+    yield from machine.check_compiled(local)
+    if local is None:
         yield from machine.check_start()
-    elif answers:
+        return
+    yield from machine.check_crashes(local)
+    if answers:
         environments = call.client.all("Environment", all_namespaces=True)
         yield from machine.check_runtimes(environments, local)
         yield from machine.check_isolation(local)
