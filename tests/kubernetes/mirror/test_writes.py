@@ -163,3 +163,10 @@ async def test_the_cli_finds_an_installation_by_its_context(
     (container,) = (await site.get("Function", "my.web"))["spec"]["podspec"]["containers"]
     assert (container["image"], container["ports"][0]["containerPort"]) == ("web:2", 80)
     await site.until_ready_is("Function", "my.web", "Available")
+
+
+async def test_preload_is_kept_and_is_said_to_have_no_effect(api, site):
+    await api.apply(environment(), package())
+    (warning,) = (await api.post("/v2/functions", function(preload=True))).warnings
+    assert "spec.preload has no effect where instances are pods" in warning
+    assert (await site.get("Function", "hello"))["spec"]["preload"] is True
