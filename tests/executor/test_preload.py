@@ -214,6 +214,11 @@ async def test_forks_share_no_file_position_connection_or_event_loop(running):
     assert logged.count("the same numbers") == logged.count("'dice' in") == 1
 
 
+async def test_onnx_runtime_is_told_before_the_import_to_open_no_database(running):
+    code = "import os\nSEEN = os.environ['ORT_DISABLE_TELEMETRY']\ndef main(): return SEEN"
+    assert await running.answer(await running.function(code=code, preload=True)) == "1"
+
+
 async def test_a_fork_runs_several_calls_at_once(running):
     code = "import threading\nboth = threading.Barrier(2)\ndef main(): return str(both.wait(20))"
     revision = await running.function(code=code, preload=True, calls_per_instance=2)

@@ -112,6 +112,9 @@ class Application:
         if variables := source.options.get("variables"):
             os.environ.update(variables)
             time.tzset()
+        if source.options.get("preload"):
+            # Or importing ONNX Runtime would lock its database of telemetry, and so be refused.
+            os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         activate(source, source.options)
         return self._blank_function()
 
