@@ -122,8 +122,6 @@ class Router:
         await self._bus.serve("router", public=public_url, internal=url_of(internal))
         # What exists by now lives for good, and would only slow each collection down.
         gc.freeze()
-        # The events in flight are thousands of objects, and need no collector to be freed.
-        gc.set_threshold(20_000)
 
     async def _confirm(self, question: PlansChanged) -> Done:
         with suppress(TimeoutError):
