@@ -144,8 +144,11 @@ class JetStream:
                 if config.get("max_bytes", 0) <= smallest:
                     raise
                 config = config | {"max_bytes": max(smallest, config["max_bytes"] // 4)}
-            except Invalid:
+            except Invalid as error:
                 # When two make it at once, nats-server 2.9 tells one that its subjects overlap.
+                if self.replicas > 1 and self.is_older_than(2, 10) and "overlap" in str(error):
+                    with suppress(Unavailable):
+                        await self._await_stream(config["name"])
                 with suppress(NotFound):
                     await self.stream(config["name"])
                     return False
