@@ -149,6 +149,7 @@ class JetStream:
                 if self.replicas > 1 and self.is_older_than(2, 10) and "overlap" in str(error):
                     with suppress(Unavailable):
                         await self._await_stream(config["name"])
+                        return False
                 with suppress(NotFound):
                     await self.stream(config["name"])
                     return False
