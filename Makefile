@@ -19,9 +19,9 @@ IMAGE_LOCK := $(COMPILE) --python-platform linux --python-version 3.13 --constra
 # Fissile is many processes, and each would compile its imports anew.
 unexport PYTHONDONTWRITEBYTECODE
 # The tests write names and text in many scripts, whatever the locale.
-test test-oldest test-plain test-kind: export PYTHONUTF8 = 1
+test test-oldest test-plain test-kind test-node: export PYTHONUTF8 = 1
 
-.PHONY: help run compile test test-oldest test-plain test-kind images check bench generate lock
+.PHONY: help run compile test test-oldest test-plain test-kind test-node images check bench generate lock
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
@@ -46,6 +46,10 @@ test-plain: .venv/dev.installed ## Run the router's and delivery's tests without
 
 test-kind: .venv/dev.installed images ## Run the Kubernetes tests on kind, with the real images
 	.ci/test-on-kind $(IMAGES:%=$(IMAGE_PREFIX)/%:$(TAG))
+
+test-node: .venv/dev.installed ## Run the real images on a kubelet and on Docker, in qemu; needs root
+	.ci/install-kubernetes
+	$(VENV) pytest --timeout 0 --verbose --durations 0 -rfE $(or $(TESTS),tests/real_node)
 
 images: ## Build the container images, as IMAGE_PREFIX/NAME:TAG
 	set -e; for image in $(IMAGES); do \

@@ -16,6 +16,8 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("untimed")
 
 pytest_plugins = ["tests.support.flow", "tests.support.suite"]
+# They need `make test-node`.
+collect_ignore = ["real_node"]
 
 # The platforms that are in use now, whose logs a failure shows.
 _platforms = []

@@ -4,7 +4,8 @@ FROM python:3.13 AS build
 WORKDIR /source
 COPY requirements/images requirements/images
 RUN pip install --no-cache-dir --no-deps --require-hashes -r requirements/images/build.txt
-RUN pip download --no-cache-dir --no-deps --require-hashes --only-binary :all: --dest /wheels -r requirements/images/fissile.txt
+# nkeys has no wheel of its own.
+RUN pip wheel --no-cache-dir --no-deps --no-build-isolation --require-hashes --only-binary :all: --no-binary nkeys --wheel-dir /wheels -r requirements/images/fissile.txt
 COPY . .
 RUN pip wheel --no-cache-dir --no-deps --no-build-isolation --wheel-dir /wheels .
 # With no index, only the pinned wheels can be installed.

@@ -19,6 +19,8 @@ _forks.set_forkserver_preload([__name__, *(f"fissile.cli.commands.{it}" for it i
 
 
 class ForkingPlatform(Platform):
+    patience = 120
+
     def _run(self, args, given):
         if any(name.startswith(_START_UP) for name, _ in self.env.items() ^ os.environ.items()):
             return super()._run(args, given)
@@ -27,10 +29,10 @@ class ForkingPlatform(Platform):
             for stream, content in zip(streams, (given, b"", b""), strict=True):
                 stream.write_bytes(content.encode() if isinstance(content, str) else content)
             child = fork(args, self.env, self.folder, streams)
-            child.join(120)
+            child.join(self.patience)
             if child.exitcode is None:
                 child.kill()
-                raise subprocess.TimeoutExpired(args, 120)
+                raise subprocess.TimeoutExpired(args, self.patience)
             out, err = (
                 it.read_bytes() if isinstance(given, bytes) else it.read_text("utf-8")
                 for it in streams[1:]

@@ -16,8 +16,9 @@ SERVICE_RANGE = "10.96.0.0/16"
 
 
 class ControlPlane(Cluster):
-    def __init__(self, folder):
+    def __init__(self, folder, *api_server_flags):
         super().__init__(folder / "kubeconfig", folder)
+        self._flags = api_server_flags
         self.token = secrets.token_hex(16)
         self.certificate = folder / "certificates" / "apiserver.crt"
         self._key = folder / "accounts.key"
@@ -63,6 +64,7 @@ class ControlPlane(Cluster):
             "--service-account-issuer=https://kubernetes.default.svc",
             f"--service-account-key-file={self._key}",
             f"--service-account-signing-key-file={self._key}",
+            *self._flags,
         )
         eventually(self._ready, timeout=120)
 

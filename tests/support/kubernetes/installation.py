@@ -12,10 +12,12 @@ from tests.support.waiting import eventually
 CHART = Path(__file__).parents[3] / "deploy" / "charts" / "fissile"
 NAMESPACES = ("fission", "fission-function", "fission-builder")
 _RELEASE = ("fissile", "--namespace=fission")
-_PATIENCE = 150
 
 
 class Installation:
+    patience = 150
+    api_port, router_port = 31313, 31314
+
     def __init__(self, cluster, folder):
         self.cluster, self.folder = cluster, folder
         addresses = cluster.get("nodes")["items"][0]["status"]["addresses"]
@@ -25,11 +27,11 @@ class Installation:
 
     @property
     def router(self):
-        return f"{'https' if self.authority else 'http'}://{self.host}:31314"
+        return f"{'https' if self.authority else 'http'}://{self.host}:{self.router_port}"
 
     @property
     def api(self):
-        return self.router.replace(":31314", ":31313")
+        return f"{self.router.rpartition(':')[0]}:{self.api_port}"
 
     def install(self, *values):
         self.install_only(*values)
@@ -50,14 +52,14 @@ class Installation:
         self.env["FISSILE_HOME"] = str(self.folder / "home")
         if self.authority:
             self.env["FISSILE_CA_FILE"] = str(self.authority.file)
-        eventually(lambda: self.cli("status", check=False).returncode == 0, _PATIENCE)
-        eventually(self._router_is_reachable, _PATIENCE)
+        eventually(lambda: self.cli("status", check=False).returncode == 0, self.patience)
+        eventually(self._router_is_reachable, self.patience)
         return self
 
     def upgrade(self, *values):
         """Returns once the pods that it replaced are gone."""
         self._helm("upgrade", "--reset-then-reuse-values", *(f"--set={value}" for value in values))
-        eventually(lambda: not any(map(is_ending, self.pods("fission"))), _PATIENCE)
+        eventually(lambda: not any(map(is_ending, self.pods("fission"))), self.patience)
 
     def uninstall(self):
         self.cluster.helm("uninstall", *_RELEASE, "--ignore-not-found")
@@ -68,7 +70,7 @@ class Installation:
 
     def cli(self, *arguments, check=True):
         commands = ForkingPlatform(self.folder)
-        commands.env = self.env
+        commands.env, commands.patience = self.env, self.patience
         return commands.cli(*arguments, check=check)
 
     def deploy(self, name, code, *flags):
@@ -80,8 +82,10 @@ class Installation:
     def connect(self):
         if self.authority:
             trust = self.authority.trust()
-            return http.client.HTTPSConnection(self.host, 31314, timeout=_PATIENCE, context=trust)
-        return http.client.HTTPConnection(self.host, 31314, timeout=_PATIENCE)
+            return http.client.HTTPSConnection(
+                self.host, self.router_port, timeout=self.patience, context=trust
+            )
+        return http.client.HTTPConnection(self.host, self.router_port, timeout=self.patience)
 
     def call(self, path, body=None, headers=None):
         with closing(self.connect()) as connection:
@@ -96,7 +100,7 @@ class Installation:
         return False
 
     def _helm(self, action, *flags):
-        self.cluster.helm(action, *_RELEASE, CHART, "--wait", f"--timeout={_PATIENCE}s", *flags)
+        self.cluster.helm(action, *_RELEASE, CHART, "--wait", f"--timeout={self.patience}s", *flags)
 
 
 def is_ending(pod):
