@@ -172,6 +172,8 @@ def test_the_keyboard_starts_a_graph_finds_a_states_steps_and_cancels_it(user, c
     user.press("Delete")
     user.submit("Delete")
     assert client.transport.call("GET", "/v2/runs", {"workflow": "halves"})["items"] == []
+    # The page may just have asked for the cancelled run's values.
+    assert [it for it in user.take_errors() if "404" not in it] == []
 
 
 def test_a_parallel_states_branches_are_drawn_and_a_child_run_links_back(user, client):

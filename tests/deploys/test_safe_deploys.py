@@ -145,7 +145,8 @@ def test_a_function_that_never_served_switches_at_once(shop):
 def test_no_check_switches_anyway(shop):
     assert shop.serve().update("--code", shop.code("'new'", BROKEN), "--no-check").returncode == 0
     assert shop.call()[0] == 500
-    eventually(lambda: shop.condition("Ready")["reason"] == "LoadFailed")
+    # A call just after the switch may be answered with the failure of the trial before it.
+    eventually(lambda: shop.call()[0] == 500 and shop.condition("Ready")["reason"] == "LoadFailed")
 
 
 def test_the_same_deploy_passes_once_its_cause_has(shop):
