@@ -34,6 +34,14 @@ async def happens(event: asyncio.Event, timeout: float) -> bool:
     return event.is_set()
 
 
+async def run_finally(work: Awaitable[None], clean_up: Callable[[], Awaitable[None]]) -> None:
+    """For compiled code. If that waits in a `finally`, every other task sees its exception."""
+    try:
+        await work
+    finally:
+        await clean_up()
+
+
 async def stop(task: asyncio.Task[Any]) -> None:
     """Cancels a task and waits for its end. nats-py may swallow a cancellation, so it repeats."""
     while not task.done():

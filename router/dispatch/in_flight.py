@@ -21,7 +21,7 @@ from fissile.router.dispatch.delivery import MAIN, NO_ATTEMPTS, REDRIVEN, Delive
 from fissile.router.dispatch.lines import Position
 from fissile.router.dispatch.queues import MOST_KEYS, ByKey, Queue, Unordered
 from fissile.router.dispatch.takeover import Takeover
-from fissile.service.tasks import persist
+from fissile.service.tasks import persist, run_finally
 from fissile.storage.lanes.parked import ParkedEvents
 from fissile.storage.lanes.pull_consumer import PullBudget, PullConsumer
 
@@ -78,25 +78,28 @@ class InFlight:
 
     async def run(self) -> None:
         self._bus.on_reconnect.add(self._reconnected)
-        try:
-            while True:
-                self._needs_attention.clear()
-                for consumer in self._consumers:
-                    await consumer.open()
-                if self._has_reconnected:
-                    self._has_reconnected = False
-                    with suppress(FissileError):
-                        await self._delete_again()
-                with suppress(FissileError):
-                    await self._look_for_missing()
-                if self.takeover.state != "resyncing":
-                    await self._needs_attention.wait()
-                else:
-                    await asyncio.sleep(0.1)
-        finally:
-            self._bus.on_reconnect.discard(self._reconnected)
+        await run_finally(self._attend(), self._close)
+
+    async def _attend(self) -> None:
+        while True:
+            self._needs_attention.clear()
             for consumer in self._consumers:
-                await consumer.close()
+                await consumer.open()
+            if self._has_reconnected:
+                self._has_reconnected = False
+                with suppress(FissileError):
+                    await self._delete_again()
+            with suppress(FissileError):
+                await self._look_for_missing()
+            if self.takeover.state != "resyncing":
+                await self._needs_attention.wait()
+            else:
+                await asyncio.sleep(0.1)
+
+    async def _close(self) -> None:
+        self._bus.on_reconnect.discard(self._reconnected)
+        for consumer in self._consumers:
+            await consumer.close()
 
     def add_source(self, source: Source) -> None:
         if REDRIVEN not in self.sources:

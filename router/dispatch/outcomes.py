@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 from fissile.bus.bus import Bus
@@ -31,7 +32,7 @@ from fissile.router.dispatch.recorded import RecordedSteps
 from fissile.router.instances.recorder import Recorder
 from fissile.storage.lanes.attempts import Attempts
 from fissile.storage.lanes.calls import Calls, Result, async_lane, new_call_id
-from fissile.storage.lanes.dead_letters import DeadLetters
+from fissile.storage.lanes.dead_letters import DeadLetter, DeadLetters
 from fissile.storage.runs.inbox import Inbox
 from fissile.storage.telemetry import context
 from fissile.storage.telemetry.records import SUPERSEDED
@@ -117,12 +118,7 @@ class Outcomes:
         to = lane.error_outbox or lane.error_topic
         if to and delivery.past_limit(lane) <= 0:
             event = reports.error_event(delivery, lane, letter, body)
-            try:
-                await self._send(to, event)
-            except TooLarge:
-                # The dead letter has the event's own headers, which leave no room for ours.
-                facts = reports.error_headers(letter)
-                await self._send(to, replace(event, headers=facts, key=""))
+            await self._send_error(to, event, letter)
         if lane.kind == "async":
             answer = Answer(attempts.status, body=attempts.answer)
             await self._finish_call(delivery, lane, attempts.verdict, attempts.count, answer)
@@ -179,6 +175,13 @@ class Outcomes:
             await self.envelopes.send(to.stream, to.subject, event)
         except Full as error:
             raise Full(f"too much is waiting to be sent to the broker ({error})") from error
+
+    async def _send_error(self, to: str | Outbox, event: Envelope, letter: DeadLetter) -> None:
+        with suppress(TooLarge):
+            await self._send(to, event)
+            return
+        # The dead letter has the event's own headers, which leave no room for ours.
+        await self._send(to, replace(event, headers=reports.error_headers(letter), key=""))
 
     async def _finish_call(
         self, delivery: Delivery, lane: Lane, reason: str, attempts: int, answer: Answer

@@ -197,9 +197,7 @@ class Settler:
                 return
         except (Invalid, TooLarge) as error:
             problem = f"the function's answer cannot be stored: {error}"
-            await self._fail(
-                delivery, _with_verdict(delivery, "ResponseRefused", problem, ran=True)
-            )
+            self.dead_letter(delivery, "ResponseRefused", problem, ran=True)
         else:
             self.finish(delivery)
 

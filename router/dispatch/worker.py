@@ -32,7 +32,7 @@ from fissile.router.dispatch.settler import Settler
 from fissile.router.instances.call import Failure
 from fissile.router.instances.invoker import Invoker
 from fissile.router.instances.pool import Pool
-from fissile.service.tasks import persist, stop
+from fissile.service.tasks import persist, run_finally, stop
 from fissile.storage.lanes.pull_consumer import PullBudget
 
 log = logging.getLogger(__name__)
@@ -130,23 +130,26 @@ class LaneWorker(Owner):
         if self._lease:
             keeping = self._lease.keep(self._on_lease)
             tasks.append(asyncio.create_task(keeping, name=f"lane.{self.lane.trigger}.lease"))
-        try:
-            await self._stopping.wait()
-            await self._drain()
-            if self._by_key and self._lease and self._lease.held:
-                await withdraw_unused(self._bus, self.lane, self._by_key.lines.values())
-        finally:
-            self._stopping.set()
-            if self._lease:
-                self._lease.unfinished = bool(self._calls or self._fencing)
-            if self._fencing:
-                self._fencing.cancel()
-            await stop(tasks[0])
-            self._settler.cancel()
-            if self._parker:
-                self._parker.reset()
-            self.in_flight.nak_all()
-            await stop(tasks[-1])
+        await run_finally(self._serve_until_stopped(), lambda: self._close(tasks))
+
+    async def _serve_until_stopped(self) -> None:
+        await self._stopping.wait()
+        await self._drain()
+        if self._by_key and self._lease and self._lease.held:
+            await withdraw_unused(self._bus, self.lane, self._by_key.lines.values())
+
+    async def _close(self, tasks: list[asyncio.Task[None]]) -> None:
+        self._stopping.set()
+        if self._lease:
+            self._lease.unfinished = bool(self._calls or self._fencing)
+        if self._fencing:
+            self._fencing.cancel()
+        await stop(tasks[0])
+        self._settler.cancel()
+        if self._parker:
+            self._parker.reset()
+        self.in_flight.nak_all()
+        await stop(tasks[-1])
 
     def stop(self) -> None:
         self._stopping.set()

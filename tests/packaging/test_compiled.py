@@ -1,10 +1,12 @@
 """The router runs as machine code where that was built from its source, and else as Python."""
 
+import ast
 import os
 import shutil
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -63,3 +65,15 @@ def test_without_a_working_compiler_it_installs_as_plain_python(source, tmp_path
     said = report(tmp_path / "site")
     assert said.startswith("py\n")
     assert "install a C compiler" in said
+
+
+@pytest.mark.parametrize("module", MODULES)
+def test_compiled_code_never_waits_while_it_handles_an_exception(module):
+    """mypyc keeps that exception in the thread's state, where other tasks take it for theirs."""
+    tree = ast.parse(
+        Path(__file__).parents[2].joinpath(f"{module.replace('.', '/')}.py").read_text()
+    )
+    statements = [it for it in ast.walk(tree) if isinstance(it, ast.Try)]
+    handling = [part for it in statements for part in (*it.handlers, *it.finalbody)]
+    waits = ast.Await | ast.AsyncWith | ast.AsyncFor | ast.Yield
+    assert [it.lineno for part in handling for it in ast.walk(part) if isinstance(it, waits)] == []
