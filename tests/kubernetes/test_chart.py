@@ -138,6 +138,40 @@ def test_an_upgrade_with_only_the_last_releases_values_renders(render):
     assert [it["name"] for it in nats["spec"]["template"]["spec"]["containers"]] == ["nats"]
 
 
+def test_an_upgrade_gives_a_running_nats_its_sidecar_only_on_request(control_plane):
+    def helm(*values):
+        where = "fissile", CHART, "--namespace=kube-public", "--dry-run=server", "--take-ownership"
+        text = control_plane.helm("template", *where, *(f"--set={value}" for value in values))
+        objects = list(filter(None, yaml.safe_load_all(text)))
+        nats = named("StatefulSet", "nats", objects)
+        has_sidecar = len(nats["spec"]["template"]["spec"]["containers"]) == 2
+        assert has_sidecar == ("NATS_SIDECARS" in str(named("Deployment", "janitor", objects)))
+        return nats, has_sidecar
+
+    def run(nats):
+        nats["metadata"]["namespace"] = "kube-public"
+        # Or it would leave a claim behind.
+        nats["spec"]["replicas"] = 0
+        control_plane.apply(nats)
+
+    without, _ = helm("nats.sidecar.enabled=false")
+    guarded, has_sidecar = helm()
+    assert has_sidecar
+    try:
+        run(without)
+        assert helm()[0]["spec"]["template"] == without["spec"]["template"]
+        for request in (
+            "nats.sidecar.enabled=true",
+            "backup.enabled=true,backup.existingClaim=backups",
+            "tls.bus.enabled=true,tls.bus.secretName=bus",
+        ):
+            assert helm(request)[1]
+        run(guarded)
+        assert helm("images.tag=next")[0]["spec"]["template"] == guarded["spec"]["template"]
+    finally:
+        control_plane.kubectl("delete", "--namespace=kube-public", "statefulset/nats")
+
+
 def test_cert_manager_is_asked_for_the_names_that_clients_use(render):
     enabled = (f"tls.{part}.enabled=true" for part in ("api", "router", "bus"))
     public = "tls.router.dnsNames={example.com},tls.router.issuerRef.name=public"
@@ -219,6 +253,7 @@ def test_by_default_nothing_is_granted_cluster_wide_or_by_wildcard(render):
     [
         "serviceType=Public",
         "nats.replicas=2",
+        "nats.sidecar.enabled=no",
         "routerServicetype=x",
         "influxdb.url=influxdb:8086",
         "influxdb.url=http://influxdb,influxdb.enabled=true",

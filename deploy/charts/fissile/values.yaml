@@ -114,7 +114,8 @@ nats:
     requests: {cpu: 100m, memory: 256Mi}
   # Measures the volume, reloads certificates, and serves backups.
   sidecar:
-    enabled: true
+    # true, false or auto. auto leaves alone a NATS that runs without one, until TLS or backups need it.
+    enabled: auto
     # By default Fissile's, as it was when this pod last changed, so an upgrade leaves NATS running.
     image: ""
     resources:

@@ -1,7 +1,18 @@
+{{/* Empty for no. To add a sidecar restarts NATS, so `auto` does that only if a value needs it. */}}
+{{- define "fissile.nats.hasSidecar" -}}
+{{- $wanted := (.Values.nats.sidecar).enabled }}
+{{- if eq (toString $wanted) "auto" }}
+{{- $running := ((lookup "apps/v1" "StatefulSet" .Release.Namespace "nats").spec).template }}
+{{- $needed := or (.Values.backup).enabled (.Values.restore).enabled (include "fissile.tlsSecret" (list . "bus")) }}
+{{- $wanted = or $needed (not $running) (dig "metadata" "annotations" "checksum/pod" "" ($running | default dict)) }}
+{{- end }}
+{{- if and $wanted (not .Values.nats.externalSecret) }}yes{{ end }}
+{{- end }}
+
 {{/* A JSON list, which is empty without sidecars. */}}
 {{- define "fissile.sidecarUrls" -}}
 {{- $urls := list }}
-{{- if and (.Values.nats.sidecar).enabled (not .Values.nats.externalSecret) }}
+{{- if include "fissile.nats.hasSidecar" . }}
 {{- range until (int .Values.nats.replicas) }}
 {{- $urls = append $urls (printf "%s://nats-%d.nats-servers.%s.svc:8223" (include "fissile.scheme" (list $ "bus")) . $.Release.Namespace) }}
 {{- end }}
@@ -16,7 +27,7 @@ something else in the pod changes.
 {{- define "fissile.nats.template" -}}
 {{- $annotations := dict "checksum/config" (include "fissile.nats.config" . | sha256sum) }}
 {{- $image := "" }}
-{{- if (.Values.nats.sidecar).enabled }}
+{{- if include "fissile.nats.hasSidecar" . }}
 {{- $image = .Values.nats.sidecar.image | default (include "fissile.image" (list . "fissile")) }}
 {{- $checksum := include "fissile.nats.pod" (list . (.Values.nats.sidecar.image | default .Values.images.prefix) (deepCopy $annotations)) | sha256sum }}
 {{- $_ := set $annotations "checksum/pod" $checksum }}
