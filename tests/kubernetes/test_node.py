@@ -19,6 +19,7 @@ print(json.dumps({
     "from init": open("/shared/note").read(),
     "root is closed": fails(lambda: open("/tmp/file", "w")),
     "API server": socket.gethostbyname("kubernetes.default.svc"),
+    "alias": socket.gethostbyname("alias"),
     "routes": [line.split()[1] for line in open("/proc/net/route")][1:],
 }))
 """
@@ -27,6 +28,8 @@ print(json.dumps({
 def test_a_pod_gets_what_its_spec_says_and_no_route_out(control_plane, node):
     control_plane.kubectl("create", "namespace", "node")
     eventually(lambda: control_plane.get("serviceaccounts", "--namespace", "node")["items"])
+    alias = "alias", "--namespace=node", "--external-name=kubernetes.default.svc.cluster.local"
+    control_plane.kubectl("create", "service", "externalname", *alias)
     common = {
         "image": "fissile/python-env",
         "volumeMounts": [{"name": name, "mountPath": f"/{name}"} for name in ("shared", "pod")],
@@ -60,6 +63,7 @@ def test_a_pod_gets_what_its_spec_says_and_no_route_out(control_plane, node):
         "from init": "noted",
         "root is closed": True,
         "API server": "10.96.0.1",
+        "alias": "10.96.0.1",
         # The Services' range and the pods', and no default.
         "routes": ["0000600A", "0000F40A"],
     }

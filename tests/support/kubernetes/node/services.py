@@ -70,6 +70,8 @@ class Services:
         spec = self._services.get((namespace, service))
         if not spec:
             return []
+        if spec["type"] == "ExternalName":
+            return [] if host else self.resolve(spec["externalName"])
         if spec.get("clusterIP", "None") != "None":
             return [] if host else [spec["clusterIP"]]
         ready = self._ready((namespace, service))
