@@ -25,6 +25,7 @@ from fissile.model.resources.function import Function
 from fissile.model.resources.http_trigger import HTTPTrigger
 from fissile.model.resources.package import Package
 from fissile.service.work_queue import WorkQueue
+from fissile.storage.builds import remote_deployment
 
 # Seconds to wait, so that changes which come together are one write.
 _AFTER_CHANGE = 0.1
@@ -170,6 +171,9 @@ class Statuses:
         if isinstance(resource, Package) and resource.status.archive:
             # On the bus, only what needs a build has one.
             shown.setdefault("contentHash", resource.status.archive)
+        if isinstance(resource, Package) and _awaits_download(resource):
+            # Fission may still be serving it, and would start no pod under any other status.
+            shown["buildstatus"] = "none"
         if isinstance(resource, Function):
             namespace, name = resource.namespace, resource.name
             revision = self._plans.cache.items.get(revision_key(namespace, name))
@@ -177,6 +181,13 @@ class Statuses:
             shown["revision"] = revision.id if isinstance(revision, Revision) else ""
             shown["instances"] = sum(instance.state == "ready" for instance in running)
         return shown
+
+
+def _awaits_download(package: Package) -> bool:
+    deployment = remote_deployment(package)
+    return bool(deployment and deployment.type != "git") and (
+        package.status.build_status != "succeeded"
+    )
 
 
 def _shown_generation(found: Object) -> int:

@@ -111,6 +111,22 @@ async def test_a_new_source_replaces_what_fissions_builder_made_of_the_old_one(s
     await revision_where(api, lambda it: it.code and it.code.digest == "b" * 64)
 
 
+async def test_our_download_never_gives_a_status_that_fissions_fetcher_refuses(site, api):
+    async def build_status():
+        return (await site.get("Package", "hello"))["status"]["buildstatus"]
+
+    await site.apply(environment(), package(deployment=STORED))
+    await site.until_ready_is("Package", "hello", "BuildPending")
+    assert await build_status() == "none"
+    await finish_build(site, api, "hello")
+    assert await build_status() == "none"
+    assert (await api.read("/v2/packages/hello"))["status"]["buildstatus"] == "failed"
+    pending = {"status": {"buildstatus": "pending"}}
+    await site.kube.patch(kind("Package"), site.namespace, "hello", pending, "status")
+    await finish_build(site, api, "hello", "a" * 64)
+    assert await build_status() == "succeeded"
+
+
 async def test_fissions_finalizer_does_not_hold_a_deleted_function(site, api):
     async def finalizers_are(expected):
         return (await site.get("Function", "hello"))["metadata"]["finalizers"] == expected
