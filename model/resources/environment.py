@@ -41,6 +41,12 @@ class Builder(Model):
     pod_spec: PodSpec = Field(default=None, alias="podspec")
 
 
+def _fields_set(container: object) -> set[str]:
+    """Fission's CLI writes each container with a name and empty values."""
+    fields = container if isinstance(container, dict) else {}
+    return {name for name, value in fields.items() if value not in (None, "", [], {})} - {"name"}
+
+
 class EnvironmentSpec(Model):
     version: Annotated[int, Field(strict=True, ge=1, le=3)] = 3
     runtime: Runtime
@@ -105,7 +111,10 @@ class Environment(FissionResource):
                 f"{spec.effective_pool_size} instances warm"
             )
         for name, part in (("runtime", spec.runtime), ("builder", spec.builder)):
-            if part.container and part.pod_spec:
+            containers = (part.pod_spec or {}).get("containers")
+            if isinstance(containers, list) and any(
+                _fields_set(part.container) & _fields_set(it) for it in containers
+            ):
                 yield f"spec.{name} has both container and podspec; where they differ, podspec wins"
 
     def check_update(self, previous: Self) -> None:

@@ -250,7 +250,7 @@ def test_the_names_of_versions_and_aliases_stay_apart():
     ("kind", "spec", "warning"),
     [
         ("Environment", {"version": 2, "poolsize": 5}, "poolsize needs version 3"),
-        ("Environment", runtime(container={"a": 1}, podspec={"a": 1}), "podspec wins"),
+        ("Environment", runtime(container={"a": 1}, podspec={"containers": [{"a": 2}]}), "wins"),
         ("HTTPTrigger", {"methods": []}, "matches no request"),
         ("HTTPTrigger", {"prefix": "/p"}, "relativeurl is ignored"),
         ("MessageQueueTrigger", {"topic": "a.>", "respTopic": "a.out"}, "feeds itself"),
