@@ -3,6 +3,7 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 
 from fissile.cli.checks import Finding
 from fissile.components.controller.catalog import Index
@@ -10,12 +11,13 @@ from fissile.components.controller.kubernetes import translation
 from fissile.components.controller.planning.routes import conflicts_of, describe_conflict
 from fissile.components.controller.support import Effect, gaps_in
 from fissile.kube.client import Kube, Selection
-from fissile.kube.kinds import Kind, Object, fission_kind
+from fissile.kube.kinds import NAMESPACES, Kind, Object, fission_kind
 from fissile.kube.pods import images
+from fissile.kube.pods.labels import label
 from fissile.kube.pods.manifests import PodSpecs
 from fissile.kube.pods.settings import PodSettings
 from fissile.kube.settings import KubeSettings
-from fissile.model.errors import Invalid, NotFound
+from fissile.model.errors import Forbidden, Invalid, NotFound
 from fissile.model.resources.base import FissionResource, Resource
 from fissile.model.resources.environment import Environment
 from fissile.model.resources.function import Function
@@ -33,7 +35,7 @@ _OURS = dict.fromkeys(LANGUAGES, "fissile")
 
 
 def check_cluster(context: str) -> Iterator[Finding]:
-    listed = asyncio.run(_read(context))
+    listed, made_by_chart = asyncio.run(_read(context))
     resources: dict[str, Resource] = {}
     # One finding for each cause, with all the objects that it concerns.
     concerned: defaultdict[Finding, list[str]] = defaultdict(list)
@@ -65,6 +67,11 @@ def check_cluster(context: str) -> Iterator[Finding]:
         finding = Finding("notice", "Fissile has no tenants", fix)
         concerned[finding].append(f"tenant {tenant['metadata']['name']}")
 
+    for name in made_by_chart:
+        fix = "give Fissile's functionNamespace and builderNamespace other names"
+        finding = Finding("notice", "uninstalling Fission deletes it, and all pods in it", fix)
+        concerned[finding].append(f"namespace {name}")
+
     total = sum(map(len, listed.values()))
     faulty = {name for it, names in concerned.items() if it.level == "fault" for name in names}
     yield Finding("fine", f"{total - len(faulty)} of {total} objects can be served")
@@ -75,13 +82,23 @@ def check_cluster(context: str) -> Iterator[Finding]:
         yield finding._replace(text=f"{', '.join(names)}: {finding.text}")
 
 
-async def _read(context: str) -> dict[str, list[Object]]:
+async def _read(context: str) -> tuple[dict[str, list[Object]], list[str]]:
     kinds = [translation.kind_in_cluster(it) for it in KINDS if issubclass(it, FissionResource)]
     async with Kube.connect(KubeSettings(kube_context=context)) as kube:
         listed = {kind.name: await _list(kube, kind) for kind in (*kinds, _TENANTS)}
         if listed["Function"] is None:
             raise NotFound(f"{kube.server} has no Fission; name its cluster with --kube-context")
-    return {name: items or [] for name, items in listed.items()}
+        made_by_chart = await _namespaces_of_chart(kube)
+    return {name: items or [] for name, items in listed.items()}, made_by_chart
+
+
+async def _namespaces_of_chart(kube: Kube) -> list[str]:
+    # The rest of the check needs no right to list namespaces.
+    with suppress(Forbidden):
+        found = await kube.list(Selection(NAMESPACES, labels="chart"))
+        made = (it for it in found.items if label(it, "chart").startswith("fission-"))
+        return [it["metadata"]["name"] for it in made]
+    return []
 
 
 async def _list(kube: Kube, kind: Kind) -> list[Object] | None:
@@ -135,7 +152,8 @@ def _of_references(resource: Resource) -> Iterator[Finding]:
         yield Finding(
             "notice",
             "its pull secret and volumes must exist where its pods run",
-            "set the chart's functionNamespace and builderNamespace to where Fission ran them",
+            "make them in the chart's functionNamespace and builderNamespace, or set those to "
+            "where they are",
         )
 
 
@@ -145,7 +163,7 @@ def _of_package(package: Package, index: Index, settings: PodSettings) -> Iterat
         yield Finding(
             "notice",
             "its code is in Fission's storage service",
-            "keep that running, with internalAuth off, until the package is Ready",
+            "keep that running, and open to unsigned requests, until the package is Ready",
         )
     environment = index.get(Environment, package.namespace, spec.environment.name)
     if spec.source and spec.deployment and environment and _is_replaced(environment, settings):

@@ -16,7 +16,12 @@ from tests.kubernetes.mirror.test_fission_clients import STORED
 
 async def test_check_names_what_would_not_carry_over(site, control_plane, offline, monkeypatch):
     on_node = {"volumes": [{"name": "logs", "hostPath": {"path": "/var/log"}}]}
+    # As Fission's CLI writes them.
+    bare = {"name": "plain", "resources": {}}
+    container = bare | {"env": [{"name": "MODE", "value": "live"}]}
+    plain = {"image": "a", "container": container, "podspec": {"containers": [bare]}}
     await site.apply(
+        environment("plain", runtime=plain),
         environment(),
         environment(
             "rust", runtime={"image": "fission/rust-env"}, builder={"image": "fission/rust-builder"}
@@ -31,6 +36,8 @@ async def test_check_names_what_would_not_carry_over(site, control_plane, offlin
         route("b", f"/{site.namespace}", methods=["GET", "PUT"]),
         subscription("sqs", mqtkind="keda", messageQueueType="aws-sqs-queue"),
     )
+    chart = "chart=fission-all-1.27.0"
+    await asyncio.to_thread(control_plane.kubectl, "label", "namespace", site.namespace, chart)
     monkeypatch.setenv("KUBECONFIG", str(control_plane.kubeconfig))
     done = await asyncio.to_thread(offline.run, "check --fission")
 
@@ -53,7 +60,8 @@ async def test_check_names_what_would_not_carry_over(site, control_plane, offlin
         ("trigger sqs", True, "outside broker"),
     ]:
         assert any(it == is_fault and cause in text for it, text in said(subject)), done.out
-    assert said("function fine") == said("HTTP trigger a") == []
+    assert said("environment plain") == said("function fine") == said("HTTP trigger a") == []
+    assert f"! namespace {site.namespace}: uninstalling Fission deletes it" in done.out
     assert site.namespace in next(it for it in done.out.splitlines() if "namespaces={" in it)
 
 
