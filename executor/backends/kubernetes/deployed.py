@@ -198,9 +198,11 @@ class DeploymentController:
         for name, pod in pods.items():
             if name in self.replicas.lifecycles or name in self._stopping:
                 continue
-            # One that got a longer grace from its instance may have a silent router's call.
+            # One that got a longer grace from its instance may have a silent router's call. If it
+            # was being deleted already, the kubelet keeps the first grace, so we end this one.
             grace = pod["metadata"].get("deletionGracePeriodSeconds", 0)
-            unused = name not in self.replicas.terminating or grace <= DRAINED_GRACE
+            since = self.replicas.terminating.get(name)
+            unused = since is None or grace <= DRAINED_GRACE or time.monotonic() > since + grace
             port = drain_port(pod["spec"]) if "podIP" in pod["status"] else None
             if not health.is_terminating(pod):
                 if health.is_finished(pod) and name not in self.replicas.terminating:

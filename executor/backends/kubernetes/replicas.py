@@ -46,8 +46,8 @@ class Replicas:
         self.revision: Revision | None = None
         # By the pod's name.
         self.lifecycles: dict[str, tuple[InstanceLifecycle, Claim]] = {}
-        # Pods that got the grace that their last instance asked for.
-        self.terminating: set[str] = set()
+        # Pods that got the grace that their last instance asked for, and when.
+        self.terminating: dict[str, float] = {}
         self._services = services
         self._backend = backend
         self._launch = launch
@@ -86,7 +86,8 @@ class Replicas:
         self.revise(self.revision)
 
     def reconcile(self, pods: list[Object], desired: DesiredState | None) -> None:
-        self.terminating &= {pod["metadata"]["name"] for pod in pods}
+        for name in self.terminating.keys() - {pod["metadata"]["name"] for pod in pods}:
+            del self.terminating[name]
         if desired is None or desired.revision != self.revision:
             return
         can_serve = health.has_started if desired.environment else health.is_ready
@@ -135,7 +136,7 @@ class Replicas:
         name = lifecycle.record.workload[REPLICA]
         _, claim = self.lifecycles.pop(name)
         if not claim.keep_pod:
-            self.terminating.add(name)
+            self.terminating[name] = time.monotonic()
         self._changed()
 
     def _pause(self) -> float:

@@ -206,3 +206,25 @@ async def test_a_deleted_replica_finishes_its_call_and_goes_long_before_its_grac
     await until(gone, 60)
     await rig.delete(f"triggers/http/{name}")
     await rig.delete(f"functions/{name}")
+
+
+async def test_a_deleted_replica_waits_for_a_silent_router_only_as_long_as_a_call_may_take(rig):
+    await rig.apply(environment("foreign", runtime=FOREIGN))
+    spec = {"podspec": {"terminationGracePeriodSeconds": 3600}, "functionTimeout": 8}
+    await rig.deploy("unheard", "x", "foreign", **spec, **strategy("newdeploy", 0, 1))
+    host = (await rig.call("unheard")).json["variables"]["HOSTNAME"]
+
+    async def grace_is(seconds):
+        pod = await rig.kube.find(PODS, NAMESPACE, host)
+        return (pod and pod["metadata"]["deletionGracePeriodSeconds"]) == seconds
+
+    router = rig.platform.pids()["router-0"]
+    os.kill(router, signal.SIGSTOP)
+    try:
+        await rig.kube.delete(PODS, NAMESPACE, host)
+        await until(lambda: grace_is(8))
+    finally:
+        os.kill(router, signal.SIGCONT)
+    await until(lambda: grace_is(None), 60)
+    await rig.delete("triggers/http/unheard")
+    await rig.delete("functions/unheard")
