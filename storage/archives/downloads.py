@@ -36,7 +36,12 @@ async def download(url: str, path: Path, limit: int, checked: bool) -> str:
             ) as session,
             session.get(url, headers={"Accept-Encoding": "identity"}) as response,
         ):
-            if response.status != 200:
+            if response.status in (401, 403):
+                cause = (
+                    f"the server answered {response.status}; put a user and password in the URL, "
+                    "or for Fission's storage service see the migration guide"
+                )
+            elif response.status != 200:
                 cause = f"the server answered {response.status}; check the URL"
             elif response.content_type == "text/html" and not checked:
                 cause = "it is a web page; give the URL of the file itself, or its checksum"

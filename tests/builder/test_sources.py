@@ -101,6 +101,7 @@ def test_an_archive_is_downloaded_and_checked(projects, host, tmp_path, field):
         ("/code.zip", b"something else", "but its checksum says"),
         ("/climbs.zip", None, "'../x' leads out"),
         ("/missing.zip", None, "the server answered 404"),
+        ("/private/app.tar.gz", None, "answered 401; put a user and password in the URL"),
         ("/page.html", None, "it is a web page"),
         ("/cut-off", None, "the connection ended before the file did"),
         ("/unannounced", None, "larger than the limit of 8 MiB"),
