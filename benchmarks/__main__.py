@@ -3,6 +3,8 @@ import importlib
 import os
 import platform
 import sys
+import time
+import traceback
 from pathlib import Path
 
 from benchmarks import chart
@@ -69,13 +71,22 @@ def main() -> int:
     )
     print(f"{'Measure':58}{'Median':>10}  {'Range':22}Target")
     figures: list[Figure] = []
+    failed, started = [], time.monotonic()
     for part in parts:
-        for figure in importlib.import_module(f"benchmarks.{part}").measure():
-            print(figure, flush=True)
-            figures.append(figure)
+        print(f"\n{part}, at minute {(time.monotonic() - started) / 60:.0f}", flush=True)
+        try:
+            for figure in importlib.import_module(f"benchmarks.{part}").measure():
+                print(figure, flush=True)
+                figures.append(figure)
+        # One part must not cost the rest of an hour's run.
+        except (Exception, SystemExit):
+            traceback.print_exc()
+            failed.append(part)
     if arguments.chart:
         arguments.chart.write_text(chart.draw(figures))
-    return 0 if all(figure.met for figure in figures) else 1
+    missed = sum(not figure.met for figure in figures)
+    print(f"\nTargets missed: {missed}. Parts that failed: {', '.join(failed) or 'none'}.")
+    return 1 if missed or failed else 0
 
 
 sys.exit(main())
