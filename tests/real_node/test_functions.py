@@ -11,7 +11,8 @@ import pytest
 
 from tests.builder.projects import wheel
 from tests.real_node.installation import PATIENCE, SLOW, patiently
-from tests.real_node.rig.images import REPOSITORY
+from tests.real_node.rig.guest import HOST
+from tests.real_node.rig.images import REPOSITORY, SERVED
 
 EXAMPLES = REPOSITORY / "examples/languages"
 
@@ -33,25 +34,44 @@ def test_a_function_answers_from_a_warm_pod(fissile):
 
 
 def compiled(language, folder):
-    """On the machine, as Go's standard library takes the guest too long to compile."""
+    """On the machine, as the guest takes minutes to compile Go's standard library."""
     source = shutil.copy(EXAMPLES / language / "words.go", folder / "source")
-    variables = os.environ | {"SRC_PKG": str(source), "DEPLOY_PKG": str(folder / "built")}
+    built = folder / f"words.{'wasm' if language == 'wasm' else 'bin'}"
+    variables = os.environ | {"SRC_PKG": str(source), "DEPLOY_PKG": str(built)}
     build = [sys.executable, "-P", REPOSITORY / "environments" / language / "build.py"]
     subprocess.run(build, env=variables, cwd=folder, check=True)
-    return folder / "built"
+    return built
 
 
-@pytest.mark.parametrize("language", ["node", "go", "python-fastapi", "binary", "wasm"])
-def test_the_example_counts_words(fissile, tmp_path, language):
+@pytest.mark.parametrize(
+    ("language", "given"),
+    [(language, "code") for language in ("node", "go", "python-fastapi", "binary", "wasm")]
+    + [(language, "src") for language in ("node", "go", "binary", "wasm")],
+)
+def test_the_example_counts_words(fissile, tmp_path, language, given):
+    """A source goes through its builder's pod."""
     example = next((EXAMPLES / language.removeprefix("python-")).glob("words.*"))
-    if example.suffix == ".go":
+    if example.suffix == ".go" and (language, given) != ("go", "src"):
         example = compiled(language, tmp_path)
     fissile.add_environment(language)
-    where = f"--env={language}", f"--code={example}", "--url=/words", "--method=POST"
-    fissile.cli("function", "create", "--name=words", *where, *SLOW)
+    where = f"--env={language}", f"--{given}={example}", "--url=/words", "--method=POST"
+    fissile.cli("function", "create", "--name=words", "--wait", *where, *SLOW)
     status, text = fissile.call("/words", "one two three", {"Content-Type": "text/plain"})
     assert status == 200, text
     assert json.loads(text) == {"words": 3}
+
+
+def test_a_build_gets_its_dependency_from_an_index(fissile, tmp_path):
+    (index := SERVED / "index/greeting").mkdir(parents=True, exist_ok=True)
+    wheel(index, "greeting", "1.0", "TEXT = 'thanks'")
+    (source := tmp_path / "source").mkdir()
+    wanted = f"--index-url http://{HOST}/index\n--trusted-host {HOST}\ngreeting==1.0\n"
+    (source / "requirements.txt").write_text(wanted)
+    (source / "main.py").write_text("import greeting\ndef main(): return greeting.TEXT")
+    fissile.add_environment("python")
+    where = "--env=python", f"--src={source}", "--entrypoint=main.main", "--url=/thank"
+    fissile.cli("function", "create", "--name=thank", "--wait", *where, *SLOW)
+    assert fissile.call("/thank") == (200, "thanks")
 
 
 def test_an_app_runs_a_workflow(fissile, tmp_path):

@@ -32,7 +32,7 @@ class Builder:
         # By the name that a FROM gives.
         self.images = {"scratch": Image()}
 
-    def build(self, file, context):
+    def build(self, file, context, **arguments):
         """Its stages by name, in their order."""
         text = re.sub(r"(?m)^\s*#.*\n", "", file.read_text()).replace("\\\n", "")
         stages, name, image, variables = {}, None, Image(), {}
@@ -46,7 +46,7 @@ class Builder:
                     image = known[base]
                 case "ARG":
                     key, _, default = words.partition("=")
-                    variables[key] = variables.get(key, default)
+                    variables[key] = arguments.get(key, variables.get(key, default))
                     continue
                 case "ENV":
                     pairs = dict(pair.split("=", 1) for pair in shlex.split(words))

@@ -19,6 +19,8 @@ from tests.support.kubernetes.installation import CHART
 CACHE = cache() / "node"
 PARTS, SERVED = CACHE / "parts", CACHE / "served"
 REPOSITORY = Path(__file__).parents[3]
+RELEASE = "1909506"
+RELEASED = CACHE / RELEASE
 VERSION = yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"]
 NAMES = sorted(it.stem for it in REPOSITORY.glob("deploy/images/*.Containerfile"))
 NAMES.remove("standalone")
@@ -56,13 +58,23 @@ def build_bases():
 
 
 def build_current(builder, names=NAMES):
-    """Returns their names."""
+    """Returns their names, as does the next."""
     with tempfile.TemporaryDirectory() as context:
         # Like .dockerignore, it leaves out what no image needs.
         left_out = "':!:.*' :!benchmarks :!docs :!examples :!tests ':!:[A-Q]*.md' :!Makefile"
         files = f"git ls-files -z --cached --others --exclude-standard -- {left_out}"
         _shell(f"{files} | tar -c --null -T - | tar -x -C {context}")
         return [_build(builder, Path(context), name, VERSION) for name in names]
+
+
+def build_released(builder):
+    RELEASED.mkdir(exist_ok=True)
+    _shell(f"git archive {RELEASE} | tar -x -C {RELEASED}")
+    # Its Azure extra needs a compiler, which its container file lacks.
+    return [
+        _build(builder, RELEASED, it, "released", EXTRAS="kafka")
+        for it in ("fissile", "python-env")
+    ]
 
 
 def _check_machine():
@@ -72,8 +84,8 @@ def _check_machine():
     assert not missing, f"Install these first: {' '.join(missing)}"
 
 
-def _build(builder, context, name, tag):
-    stages = builder.build(context / f"deploy/images/{name}.Containerfile", context)
+def _build(builder, context, name, tag, **arguments):
+    stages = builder.build(context / f"deploy/images/{name}.Containerfile", context, **arguments)
     name, image = f"fissile/{name}:{tag}", [*stages.values()][-1]
     registry.publish(SERVED, name, image)
     builder.images[f"localhost/{name}"] = image

@@ -16,7 +16,7 @@ from tests.support.waiting import eventually
 
 # The API server dials a node by its name.
 NAME = "127.0.0.1"
-_BASES = "pause:1", "nats:2.15.3"
+_BASES = "pause:1", "nats:2.15.3", "python:3.13-slim"
 # How pods reach the API server.
 _API_SERVER = {
     "apiVersion": "discovery.k8s.io/v1",
@@ -51,11 +51,21 @@ class Node(Cluster):
             {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": metadata, "spec": spec}
         )
 
+    def reboot(self):
+        """No process is warned, but what they have written reaches the disk."""
+
+        def boot():
+            return ssh(self.folder, "cat /proc/sys/kernel/random/boot_id", check=False).stdout
+
+        before = boot()
+        self.run("(sleep 1; sync; echo b > /proc/sysrq-trigger) > /dev/null 2>&1 &")
+        eventually(lambda: boot() not in ("", before), 600)
+
 
 @contextmanager
 def running(folder):
     builder = images.build_bases()
-    names = [*images.build_current(builder), *_BASES]
+    names = [*images.build_current(builder), *images.build_released(builder), *_BASES]
     authority, client = trustme.CA(), folder / "kubelet-client.pem"
     # The kubelet takes its caller's name from the subject.
     certificate = authority.issue_cert("api-server", common_name="api-server")

@@ -15,7 +15,7 @@ _RELEASE = ("fissile", "--namespace=fission")
 
 
 class Installation:
-    patience = 150
+    chart, patience = CHART, 150
     api_port, router_port = 31313, 31314
 
     def __init__(self, cluster, folder):
@@ -100,7 +100,9 @@ class Installation:
         return False
 
     def _helm(self, action, *flags):
-        self.cluster.helm(action, *_RELEASE, CHART, "--wait", f"--timeout={self.patience}s", *flags)
+        self.cluster.helm(
+            action, *_RELEASE, self.chart, "--wait", f"--timeout={self.patience}s", *flags
+        )
 
 
 def is_ending(pod):
