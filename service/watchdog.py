@@ -8,6 +8,8 @@ from fissile.service.usage import Usage
 
 # Seconds between a process's signs of life.
 HEARTBEAT = 2.0
+# Imports come before the first, and take this many times longer on an emulated processor.
+_SLOWEST_START = 20
 
 
 class WatchdogSettings(BaseModel):
@@ -30,6 +32,7 @@ class Watchdog:
         self._silence = 0.0
         self._heard_at = self._checked_at = now
         self._cpu: float | None = None
+        self._started = False
 
     @property
     def suspects(self) -> bool:
@@ -37,6 +40,7 @@ class Watchdog:
 
     def heard(self, now: float) -> None:
         self._silence, self._heard_at, self._cpu = 0.0, now, None
+        self._started = True
 
     def hangs(self, now: float, measure: Callable[[], Usage]) -> bool:
         """To be asked at least once for each heartbeat."""
@@ -50,6 +54,8 @@ class Watchdog:
         if usage.runnable or usage.blocked:
             # The wait for a processor or a disk is not its fault. An endless loop is.
             passed = 0 if before is None else min(passed, max(usage.cpu - before, 0))
+            if not self._started:
+                passed /= _SLOWEST_START
         self._silence += passed
         # True only once, since the kill that follows takes a moment.
         return silence < self._timeout <= self._silence

@@ -13,8 +13,6 @@ from tests.real_node.installation import PATIENCE, patiently
 from tests.real_node.rig import docker as dockers
 from tests.real_node.rig.images import VERSION
 
-# The guest is so slow that a process that is starting would be taken for one that hangs.
-SLOW = {"FISSILE_HANG_TIMEOUT": "0"}
 APP = """
 from fissile_sdk import App, state
 app = App("counter")
@@ -39,7 +37,7 @@ def app(tmp_path):
 
 def test_compose_serves_an_app_and_keeps_its_state(docker, app):
     check = {"start_period": f"{PATIENCE}s", "start_interval": "45s", "timeout": "5m"}
-    slow = {"services": {"fissile": {"environment": SLOW, "healthcheck": check}}}
+    slow = {"services": {"fissile": {"healthcheck": check}}}
     (override := app.with_name("slow.json")).write_text(json.dumps(slow))
     compose = f"FISSILE_TOKEN=composed docker compose -f deploy/compose.yaml -f {override}"
     api, router = (f"http://127.0.0.1:{docker.tunnel(port)}" for port in (8880, 8888))
@@ -64,7 +62,7 @@ def test_testcontainers_runs_an_app(docker, app, monkeypatch):
     # Its image is not at hand.
     monkeypatch.setattr(testcontainers_config, "ryuk_disabled", True)
     monkeypatch.setattr(testcontainers_config, "max_tries", PATIENCE)
-    with FissileContainer().with_envs(**SLOW) as server:
+    with FissileContainer() as server:
         for url in server.api, server.router:
             assert url.startswith("http://127.0.0.1:")
             port = url.rpartition(":")[2]

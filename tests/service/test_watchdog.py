@@ -4,8 +4,10 @@ from fissile.service.usage import Usage
 from fissile.service.watchdog import Watchdog
 
 
-def seconds_until_hung(usage_at):
+def seconds_until_hung(usage_at, started=True):
     watchdog = Watchdog(20, 0)
+    if started:
+        watchdog.heard(0)
     for now in range(1, 1000):
         if watchdog.hangs(now, lambda now=now: usage_at(now)):
             return now
@@ -24,6 +26,11 @@ def seconds_until_hung(usage_at):
 )
 def test_only_time_in_which_a_process_could_have_answered_counts(usage_at, expected):
     assert seconds_until_hung(usage_at) == expected
+
+
+def test_a_process_may_work_for_long_before_its_first_heartbeat_but_not_stand_still():
+    assert 300 < seconds_until_hung(lambda now: Usage(cpu=now, runnable=True), started=False) < 400
+    assert seconds_until_hung(lambda _: Usage(), started=False) == 20
 
 
 def test_a_sleep_of_the_whole_machine_counts_as_one_heartbeat():
