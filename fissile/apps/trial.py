@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from fissile.apps.compiling import CompiledApp
 from fissile.client import Client
 from fissile.client.archives import Progress
-from fissile.client.documents import Json, merged
+from fissile.client.documents import Json, dig, merged, put
 from fissile.client.transport import WRITE_TIMEOUT
 from fissile.model.errors import FissileError, NotServing
 from fissile.specs.applying import last_first
@@ -17,6 +17,8 @@ from fissile.specs.manifests import Key, Manifest
 
 # The fields of a Function on which its load depends.
 _LOADED_WITH = ("environment", "secrets", "configmaps", "files", "env", "envFrom", "resources")
+# Not the rest of the strategy, which may keep instances running.
+_LOAD_TIMEOUT = "InvokeStrategy.ExecutionStrategy.SpecializationTimeout"
 
 
 def is_trial(function: str) -> bool:
@@ -39,6 +41,7 @@ def tried(client: Client, app: CompiledApp, progress: Progress | None) -> Iterat
             # Handlers share their code, so one load stands for all that are set up alike.
             spec = manifest.resource["spec"]
             own = {field: spec[field] for field in (*_LOADED_WITH, "state") if field in spec}
+            put(own, _LOAD_TIMEOUT, dig(spec, _LOAD_TIMEOUT, 0))
             handlers.setdefault(json.dumps(own), manifest)
     functions = {f"{name}-{index}": each for index, each in enumerate(handlers.items())}
     for function, (spec_text, manifest) in functions.items():

@@ -153,12 +153,15 @@ def test_a_deploy_that_cannot_serve_changes_nothing(platform, api):
     api.deploy(save(platform, "safe", WORKER))
     before = live(platform)
     moved = "@app.get('/safe/new')\ndef new(): ...\n"
+    hasty = {"InvokeStrategy": {"ExecutionStrategy": {"SpecializationTimeout": 1}}}
+    slow = "import time\n@app.startup\ndef start(): time.sleep(3)\n"
     for more, cause in (
         (
             "@app.function(secrets=['bank'])\ndef pay(): ...",
             r"safe.py:11: there is no secret 'bank'",
         ),
         ("@app.startup\ndef start(): 1 / 0", r'(?s)"safe.py", line 12.*ZeroDivisionError'),
+        (f"{slow}@app.function(spec={hasty})\ndef pay(): ...", "'safe-pay' does not load"),
     ):
         with pytest.raises(FissileError, match=cause):
             api.deploy(save(platform, "safe", moved + more))
