@@ -30,7 +30,7 @@ from fissile.specs.manifests import Manifests
 
 # All of a namespace's apps share it, unless they name another.
 ENVIRONMENT = "python-apps"
-_ENVIRONMENT_SPEC = {
+ENVIRONMENT_SPEC = {
     "poolsize": 2,
     "runtime": {
         "language": "python",
@@ -122,7 +122,7 @@ class _Compiler:
         package = environment | {"source" if is_built else "deployment": archive}
         resources.append(("Package", app.name, package, own_line))
         if not self._described["environment"]:
-            resources.append(("Environment", ENVIRONMENT, _ENVIRONMENT_SPEC, own_line))
+            resources.append(("Environment", ENVIRONMENT, ENVIRONMENT_SPEC, own_line))
 
         labels = {APP_LABEL: app.name} | ({STAGE_LABEL: app.stage} if app.stage else {})
         resources.sort(key=lambda each: list(COLLECTIONS).index(each[0]))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from fissile.apps.compiling import ENVIRONMENT, CompiledApp
+from fissile.apps.compiling import ENVIRONMENT, ENVIRONMENT_SPEC, CompiledApp
 from fissile.apps.trial import tried
 from fissile.client import Client
 from fissile.client.archives import Progress
@@ -82,9 +82,19 @@ def undeploy(client: Client, name: str, stage: str) -> list[Outcome]:
     if any(next(runs.all(phase=it, limit=1), None) for it in ("Running", "Failed", "TimedOut")):
         return outcomes
     with suppress(Conflict, NotFound):
-        client.delete("Environment", ENVIRONMENT)
-        outcomes.append(Outcome(Key("Environment", client.namespace, ENVIRONMENT), "deleted"))
+        if _has_default_environment(client):
+            client.delete("Environment", ENVIRONMENT)
+            outcomes.append(Outcome(Key("Environment", client.namespace, ENVIRONMENT), "deleted"))
     return outcomes
+
+
+def _has_default_environment(client: Client) -> bool:
+    """The next deploy could not bring back an operator's settings, such as a private index."""
+    metadata = {"name": ENVIRONMENT, "namespace": client.namespace}
+    changes = Changes()
+    changes.add({"kind": "Environment", "metadata": metadata, "spec": ENVIRONMENT_SPEC})
+    ((_, result),) = commit(client.warning_to(None), changes, Manifests(), dry_run=True)
+    return result == "unchanged"
 
 
 def routes_of(app: CompiledApp) -> Iterator[tuple[str, str, str]]:

@@ -229,6 +229,22 @@ def test_the_import_and_the_instances_have_the_projects_dependencies(platform, t
     assert requests.get(f"{platform.router}/needs/text").json() == "from a wheel"
 
 
+def test_an_operators_settings_of_the_shared_environment_outlast_its_apps(platform):
+    def run(*arguments):
+        return platform.cli(*arguments, "--namespace=private").stdout
+
+    path = save(platform, "indexed")
+    run("deploy", path)
+    run("undeploy", path)
+    assert "python-apps" not in run("env", "list")
+
+    index = "--builder-env=PIP_INDEX_URL=https://pypi.example.com/simple"
+    run("env", "create", "--name=python-apps", "--runtime=python", "--poolsize=0", index)
+    run("deploy", path)
+    run("undeploy", path)
+    assert "pypi.example.com" in run("env", "list", "-ojson")
+
+
 def test_dev_reloads_an_app_and_keeps_the_last_good_one(platform):
     path = save(platform, "edited")
     with running_dev(platform.folder, "edited.py", env=platform.env) as dev:
