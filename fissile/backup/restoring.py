@@ -11,7 +11,8 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from fissile.backup.contents import LABEL_FILE, STORE, Label
-from fissile.model.errors import Conflict, Invalid, NewerFormat
+from fissile.backup.saving import dated_files
+from fissile.model.errors import Conflict, Invalid, NewerFormat, NotFound
 from fissile.supervisor.folder import FORMAT, SECRET_FILES, DataFolder
 
 _LARGEST_LABEL = 4096
@@ -57,6 +58,18 @@ def reading(file: Path) -> Iterator[tuple[Label, Iterator[Entry]]]:
         raise Invalid(
             f"{file} is damaged, or is not a backup ({error}); nothing was restored"
         ) from None
+
+
+def choose(path: Path) -> Path:
+    """In a folder, the newest backup. A wrong name gets a list, as a claim is hard to browse."""
+    if path.is_dir():
+        if not (found := dated_files(path)):
+            raise NotFound(f"{path} has no backup that --keep named; give a backup's file")
+        return found[0]
+    if not path.exists() and path.parent.is_dir() and (found := dated_files(path.parent)):
+        names = ", ".join(it.name for it in found)
+        raise NotFound(f"no such file: {path}; its folder has {names}")
+    return path
 
 
 def foreign(entry: tarfile.TarInfo, file: Path) -> Invalid:

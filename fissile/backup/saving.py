@@ -62,14 +62,18 @@ def dated_file(folder: Path) -> Path:
     return folder / f"fissile-{datetime.now(UTC):%Y%m%dT%H%M%SZ}.tar.gz"
 
 
+def dated_files(folder: Path) -> list[Path]:
+    """Those that `dated_file` named, newest first."""
+    return sorted((it for it in folder.iterdir() if _DATED.fullmatch(it.name)), reverse=True)
+
+
 def remove_old(newest: Path, keep: int) -> list[Path]:
-    """Of the files that `dated_file` named. The one just written stays, whatever its date."""
+    """Of the dated files. The one just written stays, whatever its date."""
     folder = newest.parent
     for scratch in folder.glob(f"{_SCRATCH}*"):
         if scratch.stat().st_mtime < time.time() - _ABANDONED:
             shutil.rmtree(scratch, ignore_errors=True)
-    others = (it for it in folder.iterdir() if _DATED.fullmatch(it.name) and it != newest)
-    old = sorted(others, reverse=True)[keep - 1 :]
+    old = [it for it in dated_files(folder) if it != newest][keep - 1 :]
     for file in old:
         file.unlink()
     return old

@@ -138,3 +138,16 @@ def test_keep_leaves_the_newest_and_touches_nothing_else(offline, home):
     (new,) = set(contents("kept")) - {*old, "fissile-mine.tar.gz"}
     assert set(contents("kept")) == {new, old[2], "fissile-mine.tar.gz"}
     offline(f"restore kept/{new} --data-dir new")
+
+
+def test_a_folder_stands_for_its_newest_backup_and_a_wrong_name_gets_a_list(offline, home):
+    Path("kept").mkdir()
+    assert "kept has no backup" in offline.error("restore kept --data-dir new")
+    old = "fissile-20200101T000000Z.tar.gz"
+    offline("backup kept --keep 2")
+    (new,) = contents("kept")
+    for name in (old, "fissile-mine.tar.gz"):
+        Path("kept", name).touch()
+    assert f"has {new}, {old}" in offline.error("restore kept/monday --data-dir new")
+    offline("restore kept --data-dir new")
+    assert contents("new/bus") == contents("home/bus")

@@ -134,7 +134,8 @@ backup:
 # For an install on new volumes: runs only the sidecars, to take a backup.
 restore:
   enabled: false
-  # A file in backup.existingClaim, for a Job to restore. Without it, run `fissile restore` yourself.
+  # A file in backup.existingClaim, or `latest`, for a Job to restore. Without it, run
+  # `fissile restore` yourself.
   file: ""
 
 # Each component takes replicas, resources, env and serviceAccountAnnotations.

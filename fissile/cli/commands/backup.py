@@ -62,15 +62,19 @@ def backup(file: Path, data_dir: str | None, sidecars: tuple[str, ...], keep: in
 @data_dir_option
 @_sidecars
 def restore(file: Path, data_dir: str | None, sidecars: tuple[str, ...]) -> None:
-    """Make a new data folder out of the backup in FILE, or fill the chart's empty volumes."""
+    """Make a new data folder out of the backup in FILE, or fill the chart's empty volumes.
+
+    If FILE is a folder of `backup --keep`, this takes the newest there.
+    """
+    from fissile.backup import restoring
+
+    file = restoring.choose(file)
     if _on_kubernetes(sidecars, data_dir):
         from fissile.backup import remote
 
         terminal.say(f"restored the backup of {remote.restore(sidecars, file).created}")
         terminal.say("Start it with a `helm upgrade` that sets restore.enabled=false")
         return
-    from fissile.backup import restoring
-
     folder = DataFolder(data_folder(data_dir))
     label = restoring.restore(file, folder)
     terminal.say(f"restored the backup of {label.created} to {folder.path}")

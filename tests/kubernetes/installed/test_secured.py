@@ -1,7 +1,6 @@
 """TLS, a full volume, and a backup and its restore. These tests must come last."""
 
 import json
-import re
 import shutil
 import socket
 import ssl
@@ -138,9 +137,7 @@ async def test_one_full_volume_refuses_publishers_and_loses_nothing(fissile, wit
     eventually(lambda: set(events(fissile, "flood.out")) == {*accepted, "more"}, 90)
 
 
-def test_a_backup_under_load_restores_every_event_and_object_in_a_new_cluster(
-    fissile, with_python, node
-):
+def test_a_backup_under_load_restores_every_event_and_object_in_a_new_cluster(fissile, with_python):
     fissile.deploy("moving", ECHO)
     for name in ("busy", "waiting"):
         topics = f"--topic={name}.in", f"--resptopic={name}.out"
@@ -165,8 +162,7 @@ def test_a_backup_under_load_restores_every_event_and_object_in_a_new_cluster(
             "create", "job", "now", "--namespace=fission", "--from=cronjob/backup"
         )
         eventually(succeeded, 120)
-    (file,) = re.findall(r"backed up the bus to /backups/(\S+)", node.logs("fission", "now-*"))
-    restoring = "restore.enabled=true", f"restore.file={file}"
+    restoring = "restore.enabled=true", "restore.file=latest"
     with pytest.raises(AssertionError, match="overwrites nothing"):
         fissile.upgrade(*restoring)
 

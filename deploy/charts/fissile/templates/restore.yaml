@@ -49,6 +49,6 @@ metadata:
     # With --wait, Helm starts it once the sidecars are ready, and fails if it fails.
     helm.sh/hook: post-install,post-upgrade
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
-spec: {{- include "fissile.backup.job" (list . "restore" (list (print "/backups/" .Values.restore.file))) | nindent 2 }}
+spec: {{- include "fissile.backup.job" (list . "restore" (list (print "/backups/" (ternary "" .Values.restore.file (eq .Values.restore.file "latest"))))) | nindent 2 }}
 {{- end }}
 {{- end }}
