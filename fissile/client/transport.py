@@ -160,7 +160,7 @@ def exchange(
         except OSError as error:
             raise Unreachable(
                 f"cannot reach {address}: {_cause(error)}; "
-                f"start Fissile with `fissile up`, or check {address.source}"
+                f"check {address.source}, and that `fissile up` or your `kubectl port-forward` runs"
             ) from None
         connection.sock.settimeout(timeout)
         with _translated(address):

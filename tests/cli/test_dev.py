@@ -89,5 +89,6 @@ def test_what_keeps_it_from_starting_is_named(offline, nats_program, monkeypatch
         with running_dev(".", *FREE_PORTS, f"--api-port={address[1]}") as dev:
             dev.expect("Error: port .* is in use.*--api-port")
             assert dev.process.wait(60) == 1
-    assert "cannot reach" in offline.error("dev --server 127.0.0.1:1")
+    refusal = offline.error("dev --server 127.0.0.1:1")
+    assert all(it in refusal for it in ("cannot reach", "check --server", "port-forward"))
     assert not home().exists()

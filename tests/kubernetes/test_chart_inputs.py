@@ -1,4 +1,4 @@
-"""What the chart says of the Secrets and the claim that its values name."""
+"""What an install says of its values, and of the Secrets and the claim that they name."""
 
 import pytest
 
@@ -11,6 +11,10 @@ PASSWORDS = "platformPassword publisherPassword clusterPassword"
 def try_install(control_plane, values):
     flags = NAMESPACE, "--dry-run=server", "--take-ownership", f"--set={values}"
     return control_plane.helm("install", "fissile", CHART, *flags, check=False)
+
+
+def notes(control_plane, values):
+    return try_install(control_plane, values).stdout.split("\nNOTES:\n")[1]
 
 
 @pytest.fixture
@@ -47,11 +51,21 @@ def test_a_secret_that_lacks_a_key_is_refused(control_plane, give, value, others
 
 
 def test_the_notes_say_if_backups_have_no_claim(control_plane, give):
-    def notes():
-        done = try_install(control_plane, "backup.enabled=true,backup.existingClaim=given")
-        return done.stdout.split("\nNOTES:\n")[1]
-
-    assert "no PersistentVolumeClaim given" in notes()
+    values = "backup.enabled=true,backup.existingClaim=given"
+    assert "no PersistentVolumeClaim given" in notes(control_plane, values)
     spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
     give("PersistentVolumeClaim", spec=spec)
-    assert "PersistentVolumeClaim" not in notes()
+    assert "PersistentVolumeClaim" not in notes(control_plane, values)
+
+
+def test_the_notes_give_fissions_cli_a_way_to_a_router_with_tls(control_plane):
+    plain = "fissionCli.enabled=true"
+    secured = f"{plain},tls.router.enabled=true,tls.router.secretName=given"
+    assert "FISSION_ROUTER_URL" not in notes(control_plane, plain)
+    assert "FISSION_ROUTER_URL" in notes(control_plane, secured)
+
+
+def test_the_notes_say_whether_a_restore_is_still_to_do(control_plane):
+    values = "restore.enabled=true,backup.existingClaim=given"
+    assert "Run `fissile restore`" in notes(control_plane, values)
+    assert "The backup is restored" in notes(control_plane, f"{values},restore.file=latest")
