@@ -25,8 +25,9 @@ class Operator:
         self._chance = random.Random(f"{seed} operator")
 
     def run(self) -> None:
+        """Each action is done at least once, even if outages delay it past the last fault."""
         for action in itertools.cycle((self.replay, self.update, self.pause, self.reconfigure)):
-            if self.stop.wait(self._chance.uniform(0.5, 1.5)):
+            if self.stop.wait(self._chance.uniform(0.5, 1.5)) and self.done[action.__name__]:
                 return
             action()
             self.done[action.__name__] += 1
