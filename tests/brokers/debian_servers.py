@@ -50,6 +50,8 @@ class RedisServer(DebianServer):
             requirepass {PASSWORD}
             dir {self.folder}
             appendonly yes
+            # By default it holds writes back during a slow sync, and a kill then loses them.
+            appendfsync no
             save ""
         """)
         return [self._program, self.settings]
