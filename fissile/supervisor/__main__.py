@@ -1,19 +1,14 @@
-"""The supervisor's process. Its standard input brings the plan, and closes if `up` dies."""
+"""The supervisor's process, where it cannot be a fork of `up`."""
 
-import pickle
 import sys
 
 from fissile.model.errors import FissileError
 from fissile.supervisor import logs
-from fissile.supervisor.supervisor import Supervisor
+from fissile.supervisor.supervisor import supervise
 
 if __name__ == "__main__":
     logs.configure()
     try:
-        plan = pickle.load(sys.stdin.buffer)
-    except (EOFError, pickle.UnpicklingError):
-        sys.exit(1)
-    try:
-        Supervisor(plan, sys.stdin.fileno()).run()
+        supervise(sys.stdin.fileno())
     except FissileError as error:
         sys.exit(f"Error: {error}")

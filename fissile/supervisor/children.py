@@ -15,7 +15,7 @@ from pathlib import Path
 from fissile.service.backoff import Backoff
 from fissile.service.usage import usage_of
 from fissile.service.watchdog import HEARTBEAT, Watchdog
-from fissile.supervisor.forking import Fork, fork
+from fissile.supervisor.forking import Fork, fork_component
 from fissile.supervisor.plan import Program
 from fissile.supervisor.restarts import restart_delay
 
@@ -92,7 +92,7 @@ class Child:
 
     def _spawn(self, pipe: int) -> "subprocess.Popen[bytes] | Fork":
         if sys.platform == "linux":
-            return fork(self.program, pipe)
+            return fork_component(self.program, pipe)
         # The system libraries of macOS do not survive a fork.
         return subprocess.Popen(
             self.program.command,

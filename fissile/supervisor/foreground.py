@@ -9,6 +9,7 @@ import pickle
 import resource
 import signal
 import subprocess
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,9 +18,11 @@ import psutil
 from fissile.model.errors import FissileError, Invalid
 from fissile.supervisor import exposure, logs, nats_program, outside_bus, sweep
 from fissile.supervisor.folder import DataFolder
+from fissile.supervisor.forking import Fork, fork
 from fissile.supervisor.options import Options
 from fissile.supervisor.plan import Plan
 from fissile.supervisor.ports import Ports
+from fissile.supervisor.supervisor import supervise
 from fissile.supervisor.wiring import PYTHON, make_plan
 
 _FIRST_WITH_FSYNC = (2, 10)
@@ -85,13 +88,7 @@ def _supervise(plan: Plan, folder: DataFolder) -> int:
     # A shell that replaced itself with this process may have left it children.
     unrelated = set(psutil.Process().children(recursive=True))
     theirs, parent_pipe = os.pipe()
-    supervisor = subprocess.Popen(
-        [*PYTHON, "fissile.supervisor"],
-        stdin=theirs,
-        start_new_session=True,
-        env=plan.variables,
-        pass_fds=[fd for program in plan.programs for fd in program.descriptors],
-    )
+    supervisor = _start_supervisor(plan, theirs)
     os.close(theirs)
 
     def escaped() -> list[psutil.Process]:
@@ -115,7 +112,29 @@ def _supervise(plan: Plan, folder: DataFolder) -> int:
     return max(status, 0)
 
 
-def _pass_on_signals(supervisor: "subprocess.Popen[bytes]") -> None:
+def _start_supervisor(plan: Plan, pipe: int) -> "subprocess.Popen[bytes] | Fork":
+    descriptors = [fd for program in plan.programs for fd in program.descriptors]
+
+    def run() -> None:
+        os.setsid()
+        if not sys.flags.safe_path:
+            # As with -P: no file in the user's folder may stand in for a module of ours.
+            del sys.path[0]
+        supervise(pipe)
+
+    # A fork keeps this process's encoding of file names, and PYTHONUTF8 comes too late for it.
+    if sys.platform == "linux" and sys.getfilesystemencoding() == "utf-8":
+        return fork("supervisor", run, plan.variables, (pipe, *descriptors))
+    return subprocess.Popen(
+        [*PYTHON, "fissile.supervisor"],
+        stdin=pipe,
+        start_new_session=True,
+        env=plan.variables,
+        pass_fds=descriptors,
+    )
+
+
+def _pass_on_signals(supervisor: "subprocess.Popen[bytes] | Fork") -> None:
     under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
     for number in (signal.SIGINT, signal.SIGTERM, *(() if under_nohup else (signal.SIGHUP,))):
         signal.signal(number, lambda *_: supervisor.terminate())

@@ -7,6 +7,7 @@ when their executor dies.
 import json
 import logging
 import os
+import pickle
 import selectors
 import signal
 import time
@@ -32,6 +33,16 @@ _CRASHES_KEPT = 10
 
 class _ParentDied(Exception):
     """The foreground process has died."""
+
+
+def supervise(parent_pipe: int) -> None:
+    """The pipe brings the plan once `up` has recorded this session, and closes if `up` dies."""
+    try:
+        with os.fdopen(parent_pipe, "rb", closefd=False) as pipe:
+            plan = pickle.load(pipe)
+    except (EOFError, pickle.UnpicklingError):
+        return
+    Supervisor(plan, parent_pipe).run()
 
 
 class Supervisor:
