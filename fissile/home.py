@@ -7,6 +7,8 @@ from pathlib import Path
 
 SERVER_FILE = "server.json"
 TOKEN_FILE = "token"
+# In the run folder, which functions cannot see: the bus's URL, with the platform's own password.
+BUS_URL_FILE = "bus_url"
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,8 @@ class ServerInfo:
     ready: bool = True
     # The file of the certificate that it shows, if it speaks TLS.
     certificate: str = ""
+    # The folder of its sockets.
+    run_dir: str = ""
     # Why its router runs as plain Python, if it does.
     not_compiled: str = ""
     # The Unix times at which each process last ended by itself.
@@ -53,6 +57,7 @@ def read_server(home: Path) -> ServerInfo | None:
             pids=server["pids"],
             ready=server["ready"],
             certificate=server.get("certificate", ""),
+            run_dir=server.get("run_dir", ""),
             not_compiled=server.get("not_compiled", ""),
             crashes=server.get("crashes", {}),
         )

@@ -16,7 +16,7 @@ from pathlib import Path
 import psutil
 
 from fissile.model.errors import FissileError, Invalid
-from fissile.supervisor import exposure, logs, nats_program, outside_bus, sweep
+from fissile.supervisor import exposure, logs, nats_program, outside_bus, preload, sweep
 from fissile.supervisor.folder import DataFolder
 from fissile.supervisor.forking import Fork, fork
 from fissile.supervisor.options import Options
@@ -117,13 +117,14 @@ def _start_supervisor(plan: Plan, pipe: int) -> "subprocess.Popen[bytes] | Fork"
 
     def run() -> None:
         os.setsid()
-        if not sys.flags.safe_path:
-            # As with -P: no file in the user's folder may stand in for a module of ours.
-            del sys.path[0]
         supervise(pipe)
 
     # A fork keeps this process's encoding of file names, and PYTHONUTF8 comes too late for it.
     if sys.platform == "linux" and sys.getfilesystemencoding() == "utf-8":
+        if not sys.flags.safe_path:
+            # As with -P: no file in the user's folder may stand in for a module of ours.
+            del sys.path[0]
+        preload.import_shared(plan.variables)
         return fork("supervisor", run, plan.variables, (pipe, *descriptors))
     return subprocess.Popen(
         [*PYTHON, "fissile.supervisor"],

@@ -3,7 +3,6 @@
 Half of what a component imports is the same for all. This way it is loaded once, and shared.
 """
 
-import importlib
 import os
 import signal
 import sys
@@ -35,11 +34,12 @@ class Fork:
 
 
 def fork_component(program: Program, ready_fd: int) -> Fork:
-    with preload.quick_imports():
-        runner = importlib.import_module("fissile.supervisor.runner")
+    preload.import_shared(program.variables)
 
     def run() -> None:
-        with preload.quick_imports():
+        from fissile.supervisor import runner
+
+        with preload.quick_imports(os.environ):
             loaded = [runner.Component(role) for role in program.roles]
         runner.run(loaded)
 

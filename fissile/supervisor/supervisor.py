@@ -135,7 +135,8 @@ class Supervisor:
                 names = (child.program.name, *child.program.roles[1:])
                 pids |= dict.fromkeys(names, child.process.pid)
         health = {"ready": ready, "crashes": self._crashes, "not_compiled": self._not_compiled}
-        text = json.dumps(self._plan.urls | health | {"pids": pids})
+        run_dir = str(self._plan.run_dir)
+        text = json.dumps(self._plan.urls | health | {"pids": pids, "run_dir": run_dir})
         # On a full disk, the next turn of the loop tries again.
         with suppress(OSError):
             if text != self._published:

@@ -4,6 +4,7 @@ import json
 import os
 import sys
 
+from fissile.home import BUS_URL_FILE
 from fissile.service.isolation import IsolationSettings
 from fissile.service.listening import join_address
 from fissile.service.machine import usable_cores
@@ -52,6 +53,7 @@ def make_plan(options: Options, folder: DataFolder, ports: Ports, nats: NatsProg
     else:
         bus_url = options.nats_url or ""
         publishers_url = inherited.get("FISSILE_PUBLISHERS_URL") or without_credentials(bus_url)
+    write_private(run_dir / BUS_URL_FILE, bus_url)
     chosen = read_settings(IsolationSettings, inherited).hidden_paths
     hidden = json.dumps([str(path) for path in (*folder.private_paths(), run_dir, *chosen)])
     shared = (

@@ -16,7 +16,7 @@ import psutil
 
 from fissile.bus.bus import Bus, BusSettings
 from fissile.executor.backends.process.layout import Layout
-from fissile.home import ServerInfo, read_server
+from fissile.home import BUS_URL_FILE, ServerInfo, read_server
 from fissile.model.instances import Instance
 from fissile.supervisor.sweep import alive
 
@@ -43,7 +43,7 @@ class Platform:
         self.process: subprocess.Popen[bytes] | None = None
         # The addresses and the token of the latest start.
         self.router = self.api = self.internal = self.nats = self.token = ""
-        self._settings: dict[str, str] = {}
+        self._bus_url = self._run_dir = ""
         self._log = self.folder / "fissile.log"
         self.folder.mkdir(parents=True, exist_ok=True)
 
@@ -54,7 +54,6 @@ class Platform:
         self.stop()
 
     def start(self) -> Self:
-        self._settings = {}
         with self._log.open("ab") as log:
             self.process = subprocess.Popen(
                 self.command("up", *_FREE_PORTS, *self.flags),
@@ -109,11 +108,11 @@ class Platform:
     @property
     def bus_url(self) -> str:
         """The bus with the platform's own credentials, as the components reach it."""
-        return self._setting("NATS_URL")
+        return self._bus_url
 
     def instance_pids(self, function: str | None = None) -> list[int]:
         """The live instances of one function, or of all. The warm pool's are not among them."""
-        layout = Layout(Path(self._setting("RUN_DIR")), log_dir=self.home)
+        layout = Layout(Path(self._run_dir), log_dir=self.home)
         # In a thread, because the test may have an event loop running.
         with ThreadPoolExecutor(1) as thread:
             instances = thread.submit(asyncio.run, _load_instances(self.bus_url)).result()
@@ -155,17 +154,12 @@ class Platform:
         server = read_server(self.home)
         return server if server and self.process and server.pids["up"] == self.process.pid else None
 
-    def _setting(self, name: str) -> str:
-        if not self._settings:
-            self.wait_ready()
-            self._settings = psutil.Process(self.pids()["controller"]).environ()
-        return self._settings[f"FISSILE_{name}"]
-
     def _ready(self) -> bool:
         if server := self._server():
             self.router, self.api, self.internal = server.router, server.api, server.internal
-            self.nats, self.token = server.nats, server.token
-            with suppress(psutil.Error):
+            self.nats, self.token, self._run_dir = server.nats, server.token, server.run_dir
+            with suppress(psutil.Error, FileNotFoundError):
+                self._bus_url = Path(server.run_dir, BUS_URL_FILE).read_text()
                 return server.ready and all(alive(psutil.Process(p)) for p in server.pids.values())
         return False
 

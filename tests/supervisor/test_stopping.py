@@ -11,6 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from fissile.home import read_server
 from fissile.supervisor import sweep
 from fissile.supervisor.folder import DataFolder
 from fissile.testing import Platform
@@ -61,7 +62,7 @@ def busy_family(platform, escape):
 
 
 def run_dir(platform):
-    return Path(psutil.Process(platform.pids()["executor"]).environ()["FISSILE_RUN_DIR"])
+    return Path(read_server(platform.home).run_dir)
 
 
 def test_ctrl_c_lets_a_call_finish(platform):
@@ -103,6 +104,20 @@ def test_the_next_up_ends_what_a_double_kill_left(platform):
     assert not survivors(processes)
     assert (platform.token, platform.nats.partition("@")[0], run_dir(platform)) == before
     assert get(f"{platform.router}/spawner").isdigit()
+
+
+def test_the_next_up_ends_components_that_alone_were_left(platform):
+    pids = platform.pids()
+    router = psutil.Process(pids["router-0"])
+    others = [process for process in family(platform) if process != router]
+    for number in (signal.SIGSTOP, signal.SIGKILL):
+        for process in others:
+            process.send_signal(number)
+    platform.process.wait()
+    eventually(lambda: not survivors(others))
+    assert survivors([router])
+    platform.start()
+    assert not survivors([router])
 
 
 def test_a_copy_of_a_running_folder_leaves_the_original_alone(platform, tmp_path):

@@ -70,6 +70,11 @@ def test_secrets_are_on_no_command_line_and_in_no_log_or_function(platform):
         assert psutil.Process(platform.pids()["router-1"]).name() == "router-1"
 
 
+def test_a_search_for_the_command_finds_only_the_process_that_stops_the_rest(platform):
+    found = [it.pid for it in family(platform) if "fissile up" in " ".join(it.cmdline())]
+    assert found == [platform.process.pid]
+
+
 def test_a_second_up_is_refused_and_disturbs_nothing(platform):
     before = platform.pids()
     done = platform.cli("up", check=False)
@@ -101,3 +106,14 @@ def test_an_orphan_that_ends_is_reaped(platform):
     orphan.kill()
     eventually(lambda: not orphan.is_running())
     platform.wait_ready()
+
+
+def test_a_file_in_the_users_folder_does_not_replace_a_components_import(nats_program, tmp_path):
+    class AsModule(Platform):
+        def command(self, *args):
+            return [word for word in super().command(*args) if word != "-P"]
+
+    for name in ("uvloop", "aiohttp"):
+        (tmp_path / f"{name}.py").write_text("raise SystemExit('the wrong module')\n")
+    with AsModule(tmp_path, "--nats-server", nats_program) as platform:
+        assert status(platform)["ready"] is True

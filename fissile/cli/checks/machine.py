@@ -108,10 +108,10 @@ def _check_bus(url: str | None) -> Finding:
 
 
 def check_isolation(server: ServerInfo) -> Iterator[Finding]:
-    """What keeps functions and builds apart here, by the executor's own settings."""
+    """What keeps functions and builds apart here, by the settings that `fissile up` has."""
     try:
         executor = psutil.Process(server.pids["executor"])
-        variables = executor.environ()
+        variables = psutil.Process(server.pids["up"]).environ()
     except (psutil.Error, KeyError):
         return
     if not read_settings(IsolationSettings, variables).private_mounts:
@@ -141,10 +141,10 @@ def _why_no_mounts(executor: psutil.Process) -> str:
 
 
 def check_runtimes(environments: Iterable[Json], server: ServerInfo) -> Iterator[Finding]:
-    """By the executor's own PATH, which a service manager often sets apart from a shell's."""
+    """By the PATH of `fissile up`, which a service manager often sets apart from a shell's."""
     path = os.environ.get("PATH", os.defpath)
     with suppress(psutil.Error, KeyError):
-        path = psutil.Process(server.pids["executor"]).environ()["PATH"]
+        path = psutil.Process(server.pids["up"]).environ()["PATH"]
     for document in environments:
         recipe = LaunchConfig.of(Environment.parse(document)[0])
         subject = f"environment {recipe.namespace}/{recipe.name}"

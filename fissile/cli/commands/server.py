@@ -86,7 +86,7 @@ def run(components: tuple[str, ...]) -> None:
     from fissile.supervisor import logs, preload
 
     logs.configure()
-    with preload.quick_imports():
+    with preload.quick_imports(os.environ):
         from fissile.supervisor import runner
 
         loaded = [runner.Component(role) for role in dict.fromkeys(components)]
