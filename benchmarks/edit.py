@@ -32,7 +32,8 @@ def saves(platform: Platform, language: str, libraries: Sequence[str] = ()) -> I
         file.with_name("requirements.txt").write_text("\n".join(libraries))
         platform.cli("spec", "apply", "--wait", "--specdir", project / "specs")
     command = platform.command("dev")
-    with subprocess.Popen(command, cwd=project, env=platform.env, stdout=subprocess.DEVNULL) as dev:
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, cwd=project, env=platform.env, **quiet) as dev:
         try:
             wait_for(lambda: answer(platform, path) == b"Hello, world!\n")
             for number in range(SAVES):

@@ -9,6 +9,8 @@ from contextlib import asynccontextmanager
 import nats
 from nats.js import JetStreamContext
 
+from benchmarks import usage
+from benchmarks.rig import Figure
 from fissile.storage.topics import topic_stream
 from fissile.testing import Platform
 
@@ -60,6 +62,18 @@ async def backlog_rate(
     before = await stored(context, responses)
     platform.cli("mqt", "resume", "--name", name)
     return await drain_rate(context, responses, before, count)
+
+
+async def backlog_cost(platform: Platform, name: str, count: int) -> list[Figure]:
+    """Of draining a backlog, without that of storing it."""
+    responses = topic_stream(f"{name}.out")
+    async with jetstream(platform) as context:
+        platform.cli("mqt", "pause", "--name", name)
+        await fill(context, f"topics.{name}.in", count)
+        answered, before = await stored(context, responses), usage.cpu_seconds(platform)
+        platform.cli("mqt", "resume", "--name", name)
+        await drain_rate(context, responses, answered, count)
+    return list(usage.cpu_for_each(before, usage.cpu_seconds(platform), count))
 
 
 async def lone_event(platform: Platform, name: str, count: int = 300) -> float:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from benchmarks import usage
 from benchmarks.cold import fill_pool
 from benchmarks.load import one_call
-from benchmarks.rig import ROUNDS, Figure, deploy, deploy_many, running_fissile
+from benchmarks.rig import ROUNDS, Figure, deploy, deploy_many, running_fissile, wait_for
 
 INSTANCES = 10
 
@@ -34,7 +34,10 @@ def measure() -> Iterator[Figure]:
 
         shares = [usage.core_share(platform, 10) for _ in range(3)]
         yield Figure("Idle: percent of a core", shares, under=0.5)
-        yield Figure("Idle: memory of everything, MB", [usage.memory(platform)], under=206)
+        memory = usage.memory(platform)
+        yield usage.bus_floor(platform, 15)
+        yield Figure("Idle: memory of everything, MB", [memory], under=206)
+        wait_for(lambda: platform.cli("status", check=False).returncode == 0)
 
         urls = deploy_many(platform, "more", ROUNDS * INSTANCES)
         costs = []

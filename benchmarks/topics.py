@@ -6,10 +6,17 @@ from collections.abc import Iterator
 
 from nats.js import JetStreamContext
 
-from benchmarks import usage
-from benchmarks.events import backlog_rate, bind, drain_rate, fill, jetstream, lone_event, stored
+from benchmarks.events import (
+    backlog_cost,
+    backlog_rate,
+    bind,
+    drain_rate,
+    fill,
+    jetstream,
+    lone_event,
+    stored,
+)
 from benchmarks.rig import ROUNDS, Figure, deploy, ratios, running_fissile
-from fissile.storage.topics import topic_stream
 from fissile.testing import Platform
 
 EVENTS = 30_000
@@ -49,25 +56,13 @@ async def rounds(platform: Platform) -> list[list[float]]:
         ]
 
 
-async def cost(platform: Platform) -> Iterator[Figure]:
-    """Of draining a backlog, without that of storing it."""
-    count, responses = 3 * EVENTS, topic_stream("hello.out")
-    async with jetstream(platform) as context:
-        platform.cli("mqt", "pause", "--name", "hello")
-        await fill(context, "topics.hello.in", count)
-        answered, before = await stored(context, responses), usage.cpu_seconds(platform)
-        platform.cli("mqt", "resume", "--name", "hello")
-        await drain_rate(context, responses, answered, count)
-    return usage.cpu_for_each(before, usage.cpu_seconds(platform), count)
-
-
 def measure() -> Iterator[Figure]:
     with running_fissile() as platform:
         for name, *flags in (["hello"], ["echo"], ["batch", "--batch-size", "100"]):
             deploy(platform, name, name)
             bind(platform, name, *flags)
         hello, echo, plain, batches, loop, lone = zip(*asyncio.run(rounds(platform)), strict=True)
-        costs = list(asyncio.run(cost(platform)))
+        costs = asyncio.run(backlog_cost(platform, "hello", 3 * EVENTS))
     yield Figure("Events a second, a plain FastStream subscriber", plain)
     for what, rates, target in (("hello-world", hello, 8), ("using request", echo, 2.5)):
         name = f"Events a second, {what}"

@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import psutil
 
@@ -58,3 +58,14 @@ def core_share(platform: Platform, seconds: float) -> float:
     before = total(platform, lambda process: sum(process.cpu_times()[:2]))
     time.sleep(seconds)
     return 100 * (total(platform, lambda process: sum(process.cpu_times()[:2])) - before) / seconds
+
+
+def bus_floor(platform: Platform, seconds: float) -> Figure:
+    """What nats-server uses by itself, while everything else is frozen."""
+    with ExitStack() as stack:
+        # The supervisor goes first and returns last, so that it replaces nothing as hung.
+        for process in processes(platform):
+            if process.pid != platform.pids()["nats"]:
+                process.suspend()
+                stack.callback(process.resume)
+        return Figure("  nats-server with no client at work", [core_share(platform, seconds)])

@@ -33,6 +33,7 @@ def measure() -> Iterator[Figure]:
             yield Figure(f"{count:,} idle triggers: percent of a core", shares, under=3)
             yield Figure("  one event on a busy one, p50, ms", lone, under=2)
             yield Figure("  memory of everything, MB", [usage.memory(platform)])
+        yield usage.bus_floor(platform, 60)
 
 
 def _ready(resource: dict) -> bool:

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 import uvloop
 
+from benchmarks import usage
 from benchmarks.rig import ROUNDS, Figure
-from benchmarks.workflows.rig import connected, deployed, scaled, timed_run
+from benchmarks.workflows.rig import connected, deployed, scaled, side_by_side, timed_run
 from fissile.storage.runs import Runs
 from fissile.testing import Platform
 
@@ -43,7 +44,10 @@ async def figures(platform: Platform) -> list[Figure]:
                 Figure(f"step.{method} in a run of {sizes[0]:,} steps, ms", each[:1]),
                 Figure(f"  in a run of {sizes[1]:,}, as a ratio", [each[1] / each[0]], under=1.25),
             ]
-        return found
+        before, count = usage.cpu_seconds(platform), scaled(2000)
+        seconds = await side_by_side(count, 64, lambda _: timed_run(runs, "bench-steps", 10, 10))
+        found.append(Figure("Steps a second, in 64 runs of ten at a time", [10 * count / seconds]))
+        return [*found, *usage.cpu_for_each(before, usage.cpu_seconds(platform), 10 * count)]
 
 
 def measure() -> Iterator[Figure]:
