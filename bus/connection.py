@@ -89,7 +89,8 @@ class Connector:
                 connection: Client = await asyncio.shield(connecting)
         except (nats.errors.Error, OSError) as error:
             cause = self._last_error or error
-            raise Unavailable(f"cannot connect to nats-server: {cause}") from error
+            fix = "check the address and credentials in --nats-url or FISSILE_NATS_URL"
+            raise Unavailable(f"cannot connect to nats-server: {cause}; {fix}") from error
         finally:
             await stop(connecting)
         self._warn_at = float("inf")

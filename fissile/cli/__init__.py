@@ -20,6 +20,11 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     if arguments is None and sys.getfilesystemencoding() == "ascii":
         # Or no argument or file could have a name beyond ASCII.
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        # A closed one's descriptor would go to the next file that is opened. This one takes it.
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: PTH123, SIM115
+            os.set_inheritable(getattr(sys, name).fileno(), True)
     if instruction := os.environ.get(COMPLETION_VARIABLE):
         from fissile.cli.completion import answer
 

@@ -47,6 +47,11 @@ def running_server() -> ServerInfo | None:
     return server
 
 
+def is_supervised(server: ServerInfo) -> bool:
+    """If `up` and the supervisor are killed at once, the components go on alone."""
+    return "supervisor" not in server.pids or _is_alive(server.pids["supervisor"])
+
+
 def _is_alive(pid: int) -> bool:
     try:
         os.kill(pid, 0)

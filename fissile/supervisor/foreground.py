@@ -121,9 +121,6 @@ def _start_supervisor(plan: Plan, pipe: int) -> "subprocess.Popen[bytes] | Fork"
 
     # A fork keeps this process's encoding of file names, and PYTHONUTF8 comes too late for it.
     if sys.platform == "linux" and sys.getfilesystemencoding() == "utf-8":
-        if not sys.flags.safe_path:
-            # As with -P: no file in the user's folder may stand in for a module of ours.
-            del sys.path[0]
         preload.import_shared(plan.variables)
         return fork("supervisor", run, plan.variables, (pipe, *descriptors))
     return subprocess.Popen(

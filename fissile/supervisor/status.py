@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from fissile.client.discovery import is_supervised
 from fissile.client.documents import Json
 from fissile.client.transport import Address, Transport
 from fissile.home import home, read_server
@@ -9,6 +10,10 @@ from fissile.model.errors import FissileError
 from fissile.supervisor.outside_bus import without_credentials
 
 _TIMEOUT = 10
+UNSUPERVISED = (
+    "the supervisor is gone, so nothing that dies is restarted",
+    "run `fissile up` again",
+)
 
 
 def read_status(find: Callable[[], tuple[Address, str]]) -> Json:
@@ -25,6 +30,8 @@ def read_status(find: Callable[[], tuple[Address, str]]) -> Json:
     if local and Address.parse(local.api, api.source) == api:
         status |= {"router": local.router, "api": local.api, "internal": local.internal}
         status |= {"ready": status["ready"] and local.ready, "pids": local.pids}
+        if not is_supervised(local):
+            return status | {"ready": False, "reason": "; ".join(UNSUPERVISED)}
     if not status["ready"]:
         cause = status.get("problem") or "a component or the bus is down or hangs"
         status["reason"] = f"Fissile is not ready: {cause}; see its log"

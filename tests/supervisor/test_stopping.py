@@ -120,6 +120,22 @@ def test_the_next_up_ends_components_that_alone_were_left(platform):
     assert not survivors([router])
 
 
+def test_status_and_check_say_when_the_components_are_left_alone(platform):
+    keepers = [psutil.Process(platform.pids()[name]) for name in ("up", "supervisor")]
+    for number in (signal.SIGSTOP, signal.SIGKILL):
+        for process in keepers:
+            process.send_signal(number)
+    platform.process.wait()
+    try:
+        eventually(lambda: not keepers[1].is_running())
+        for command in ("status", "check"):
+            done = platform.cli(command, check=False)
+            assert done.returncode == 1
+            assert "the supervisor is gone" in done.stdout + done.stderr
+    finally:
+        platform.start()
+
+
 def test_a_copy_of_a_running_folder_leaves_the_original_alone(platform, tmp_path):
     before = platform.pids()
     for name in ("format", "credentials.json", "session", "server.json"):

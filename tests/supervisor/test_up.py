@@ -108,12 +108,25 @@ def test_an_orphan_that_ends_is_reaped(platform):
     platform.wait_ready()
 
 
-def test_a_file_in_the_users_folder_does_not_replace_a_components_import(nats_program, tmp_path):
+def test_a_file_in_the_users_folder_replaces_no_import(nats_program, tmp_path):
     class AsModule(Platform):
         def command(self, *args):
             return [word for word in super().command(*args) if word != "-P"]
 
-    for name in ("uvloop", "aiohttp"):
+    for name in ("uvloop", "aiohttp", "click", "secrets", "logging", "email", "random", "token"):
         (tmp_path / f"{name}.py").write_text("raise SystemExit('the wrong module')\n")
     with AsModule(tmp_path, "--nats-server", nats_program) as platform:
         assert status(platform)["ready"] is True
+
+
+@pytest.mark.parametrize("closing", ["<&- >&- 2>&-", "2>&-"])
+def test_it_runs_and_stops_with_its_streams_closed(nats_program, tmp_path, closing):
+    class Closed(Platform):
+        def command(self, *args):
+            shell = ["sh", "-c", f'exec "$@" {closing}', "sh"] if args[0] == "up" else []
+            return [*shell, *super().command(*args)]
+
+    with Closed(tmp_path, "--nats-server", nats_program) as platform:
+        deploy(platform, "hello")
+        assert get(f"{platform.router}/hello") == "hello"
+    assert platform.process.returncode == 0

@@ -16,6 +16,7 @@ import psutil
 from fissile import compiled
 from fissile.cli.checks import Finding
 from fissile.cli.commands.server import up
+from fissile.client.discovery import is_supervised
 from fissile.client.documents import Json
 from fissile.executor.backends.process.runtimes import runtime_for
 from fissile.executor.environments import LaunchConfig
@@ -30,6 +31,7 @@ from fissile.supervisor import nats_program, outside_bus
 from fissile.supervisor.folder import SECRET_FILES, DataFolder
 from fissile.supervisor.ports import LOOPBACK
 from fissile.supervisor.settings import read_settings
+from fissile.supervisor.status import UNSUPERVISED
 
 _MIB = 1 << 20
 # The janitor's largest reserve.
@@ -60,6 +62,8 @@ def check_folder(path: Path) -> Iterator[Finding]:
 
 
 def check_crashes(server: ServerInfo) -> Iterator[Finding]:
+    if not is_supervised(server):
+        yield Finding("fault", *UNSUPERVISED)
     for name, times in server.crashes.items():
         if count := sum(it > time.time() - 600 for it in times):
             text = f"{name} was restarted {f'{count} times' if count > 1 else 'once'} in 10 minutes"
