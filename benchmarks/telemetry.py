@@ -14,6 +14,8 @@ from fissile.testing import Platform
 SECONDS = 3
 # Each function, what it is, and the most that it may lose.
 _CASES = (("hello", "hello-world", 10), ("chatty", "a function that prints a line", None))
+# The supervisor would replace what is frozen.
+_BARE = {"FISSILE_TELEMETRY": "off", "FISSILE_HANG_TIMEOUT": "0"}
 
 
 @contextmanager
@@ -31,7 +33,7 @@ def without_collectors(platform: Platform) -> Iterator[None]:
 
 def measure() -> Iterator[Figure]:
     for function, what, target in _CASES:
-        with running_fissile() as usual, running_fissile(env={"FISSILE_TELEMETRY": "off"}) as bare:
+        with running_fissile() as usual, running_fissile(env=_BARE) as bare:
             urls = [f"{platform.router}/{function}" for platform in (usual, bare)]
             for platform, url in zip((usual, bare), urls, strict=True):
                 deploy(platform, function, function)
