@@ -8,6 +8,8 @@ import uvloop
 from nats.js.api import ConsumerConfig
 
 BATCH = 100
+# The client holds a batch that is not full for this long, as it does at the end of a backlog.
+BATCH_WAIT_SECONDS = 0.05
 LOOPS = 4
 
 
@@ -16,7 +18,10 @@ async def relay(client: nats.NATS) -> None:
     config = ConsumerConfig(max_ack_pending=-1)
     subscription = await context.pull_subscribe("plain.in", "plain", "plain-in", config)
     while True:
-        events = await subscription.fetch(BATCH, timeout=60)
+        try:
+            events = await subscription.fetch(BATCH, timeout=BATCH_WAIT_SECONDS)
+        except TimeoutError:
+            continue
         await asyncio.gather(
             *[await context.publish_async("plain.out", b"Hello, world!\n") for _ in events]
         )
