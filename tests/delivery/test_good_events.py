@@ -32,7 +32,7 @@ def break_step(owner, name):
 
     setattr(owner, name, broken)
 
-if sys.orig_argv[-1] in ("router", "fissile.supervisor"):
+if {"up", "router", "fissile.supervisor"} & set(sys.orig_argv):
     from fissile.router.dispatch import worker
 
     break_step(worker.LaneWorker, "_is_filtered_out")

@@ -61,8 +61,8 @@ def early_release():
     Schedule.put = put_early
 
 
-# On Linux a component is a fork of the supervisor.
-if sys.orig_argv[-1] in ("router", "fissile.supervisor"):
+# On Linux a component is a fork of `up` or of the supervisor.
+if {"up", "router", "fissile.supervisor"} & set(sys.orig_argv):
     # Compiled methods cannot be replaced.
     os.environ["FISSILE_COMPILED"] = "false"
     for name in os.environ["CHAOS_SABOTAGE"].split():
