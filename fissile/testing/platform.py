@@ -157,11 +157,15 @@ class Platform:
     def _ready(self) -> bool:
         if server := self._server():
             self.router, self.api, self.internal = server.router, server.api, server.internal
-            self.nats, self.token, self._run_dir = server.nats, server.token, server.run_dir
+            self.nats, self.token = server.nats, server.token
             with suppress(psutil.Error, FileNotFoundError):
-                self._bus_url = Path(server.run_dir, BUS_URL_FILE).read_text()
-                return server.ready and all(alive(psutil.Process(p)) for p in server.pids.values())
+                if server.ready and all(alive(psutil.Process(p)) for p in server.pids.values()):
+                    self._run_dir, self._bus_url = self._run_dir_and_bus_url(server)
+                    return True
         return False
+
+    def _run_dir_and_bus_url(self, server: ServerInfo) -> tuple[str, str]:
+        return server.run_dir, Path(server.run_dir, BUS_URL_FILE).read_text()
 
     def _wait(self, condition: Callable[[], bool], awaited: str, timeout: float) -> None:
         deadline = time.monotonic() + timeout

@@ -32,11 +32,20 @@ from tests.support.waiting import eventually
 STORED = Path(__file__).with_name("stored")
 
 
+class Release(Platform):
+    def _run_dir_and_bus_url(self, server):
+        if server.run_dir:
+            return super()._run_dir_and_bus_url(server)
+        # The first release names them only to its components.
+        variables = psutil.Process(server.pids["controller"]).environ()
+        return variables["FISSILE_RUN_DIR"], variables["FISSILE_NATS_URL"]
+
+
 def released(commit, folder, nats_server):
     (source := folder / unfinished.RELEASE_FOLDER).mkdir()
     # The call that hangs would hold up a clean stop.
     env = history.unpack(commit, source) | {"FISSILE_ROUTER_GRACE": "1"}
-    return Platform(folder, "--nats-server", nats_server, env=env)
+    return Release(folder, "--nats-server", nats_server, env=env)
 
 
 def kill(platform):
