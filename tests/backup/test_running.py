@@ -48,6 +48,7 @@ def test_everything_moves_even_events_on_their_way(start_platform, nats_program,
     with new:
         assert new.token == old.token
         sample.verify(new)
+        assert sample.clients(new)[0].read("out")[0].text == "sesame 4 done"
         assert new.cli("fn", "state", "get", "--keyspace", "kept", "--key", "k").stdout == "42"
         fissile, _ = sample.clients(new)
         assert fissile.result(call).state == "pending"
