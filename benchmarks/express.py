@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 
 from benchmarks import install
-from benchmarks.load import calls_a_second, go_program
+from benchmarks.load import calls_a_second, go_program, one_call
 from benchmarks.rig import HERE, ROUNDS, Figure, ratios, require, running_fissile
 from benchmarks.warm import serve
 
@@ -28,6 +28,8 @@ def measure() -> Iterator[Figure]:
         baselines = [serve(stack, proxy, serve(stack, *express, processes=n)) for n in (1, 2)]
         urls = [f"{base}/hello" for base in (platform.router, *baselines)]
         for url in urls:
+            # A machine's first Node environment installs packages, for longer than wrk waits.
+            one_call(url)
             calls_a_second(url, seconds=3)
         rounds = [[calls_a_second(url, seconds=2) for url in urls] for _ in range(ROUNDS)]
     ours, theirs = [rates[0] for rates in rounds], [max(rates[1:]) for rates in rounds]
